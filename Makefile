@@ -1,0 +1,55 @@
+# Each target fetches what it needs and no more: see scripts/deps.
+
+PYTHON := .deps/venv/bin/python
+CONFIGURE := cmake -S . -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_PREFIX_PATH="$(CURDIR)/.deps/conda"
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+# System tests mostly wait, so they use more workers than a small machine has cores.
+TEST_WORKERS ?= 4
+
+export PATH := $(CURDIR)/.deps/tools/bin:$(PATH)
+MAKEFLAGS += --no-print-directory
+
+.PHONY: txflow demo bench test test-c test-system lint format clean servers configure-tests
+.NOTPARALLEL:
+
+txflow:
+	@scripts/deps build
+	$(CONFIGURE) -B build --log-level=WARNING
+	cmake --build build --target txflow --parallel $(JOBS)
+
+demo: txflow servers
+	$(PYTHON) -m demo
+
+# make bench WORKLOADS="sink process" BENCH_FLAGS="--only txflow --rounds 1"
+bench: txflow servers
+	$(PYTHON) -m bench $(BENCH_FLAGS) $(WORKLOADS)
+
+test: lint test-c test-system
+
+test-c: configure-tests
+	cmake --build build/test --parallel $(JOBS)
+	cd build/test && ctest --output-on-failure --parallel $(JOBS)
+
+# make test-system PYTEST_FLAGS="-k takeover"
+test-system: txflow servers
+	$(PYTHON) -m pytest tests/system -n $(TEST_WORKERS) $(PYTEST_FLAGS)
+
+lint: configure-tests
+	@scripts/deps linters python
+	scripts/lint
+
+format:
+	@scripts/deps linters python
+	scripts/format
+
+# Keeps .deps, which is slow to fetch again.
+clean:
+	rm -rf build .mypy_cache .pytest_cache .ruff_cache
+
+servers:
+	@scripts/deps python servers
+	@$(PYTHON) -m testbed.jvm
+
+configure-tests:
+	@scripts/deps build c-tests
+	$(CONFIGURE) -B build/test --log-level=WARNING -DTXFLOW_TESTS=ON -DTXFLOW_WERROR=ON -DTXFLOW_SANITIZE=ON

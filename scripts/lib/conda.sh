@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# Installs conda-forge's packages into .deps/.
+
+conda_install() {
+    local conda=$1 prefix=$2 verb=create
+    shift 2
+    [[ ! -d $prefix/conda-meta ]] || verb=install
+    say "installing from conda-forge into ${prefix#"$PWD/"}: $*"
+    "$conda" "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >/dev/null ||
+        say "$conda failed"
+}
+
+# Some of conda-forge's builds of Lua come without a description for pkg-config.
+describe_lua() {
+    [[ -f $LIBRARY_PREFIX/include/lua.h ]] || return 0
+    mkdir -p "$LIBRARY_PREFIX/lib/pkgconfig"
+    cat >"$LIBRARY_PREFIX/lib/pkgconfig/lua5.4.pc" <<EOF
+Name: Lua
+Description: The Lua language engine
+Version: 5.4
+Cflags: -I$LIBRARY_PREFIX/include
+Libs: -L$LIBRARY_PREFIX/lib -llua -lm
+EOF
+}
+
+# A library that only came along with another must not displace the system's.
+hide_what_the_system_has() {
+    local name
+    for name in "${!MODULE[@]}"; do
+        if PKG_CONFIG_PATH=${PKG_CONFIG_PATH#"$LIBRARY_PREFIX/lib/pkgconfig"} is_present "$name"; then
+            rm -f "$LIBRARY_PREFIX/lib/pkgconfig/${MODULE[$name]}.pc"
+        fi
+    done
+}
+
+install_from_conda() {
+    local conda name programs=() libraries=()
+    conda=$(type -P micromamba || type -P mamba || type -P conda) || return 0
+    for name in "$@"; do
+        [[ -v MODULE[$name] ]] || programs+=("${CONDA_PACKAGE[$name]}")
+    done
+    if ((${#programs[@]})); then conda_install "$conda" "$PROGRAM_PREFIX" "${programs[@]}"; fi
+    for name in "$@"; do
+        # Asked again, since pkg-config itself may have been missing until now.
+        if [[ -v MODULE[$name] ]] && ! is_present "$name"; then libraries+=("${CONDA_PACKAGE[$name]}"); fi
+    done
+    ((${#libraries[@]})) || return 0
+    conda_install "$conda" "$LIBRARY_PREFIX" "${libraries[@]}"
+    describe_lua
+    hide_what_the_system_has
+}

@@ -1,0 +1,59 @@
+# shellcheck shell=bash disable=SC2034  # the tables are read by the files that source this one
+# Everything that the project can need from outside, and how to tell whether it is there.
+
+# Programs have a prefix of their own, so that the libraries they bring along stay out of the build.
+LIBRARY_PREFIX=$PWD/.deps/conda
+PROGRAM_PREFIX=$PWD/.deps/tools
+PATH=$PROGRAM_PREFIX/bin:$PATH
+export PKG_CONFIG_PATH=$LIBRARY_PREFIX/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+
+declare -A DESCRIPTION DEBIAN_PACKAGE CONDA_PACKAGE MODULE MINIMUM
+
+program() { DESCRIPTION[$1]=$2 DEBIAN_PACKAGE[$1]=$3 CONDA_PACKAGE[$1]=$4; }
+library() {
+    program "$@"
+    MODULE[$1]=$5 MINIMUM[$1]=${6:-0}
+}
+
+#       name         description                    Debian                 conda-forge         pkg-config, minimum
+program cc           "a C compiler"                 build-essential        c-compiler
+program cmake        "CMake"                        cmake                  cmake
+program pkg-config   "pkg-config"                   pkg-config             pkg-config
+program git          "Git"                          git                    git
+program clang-format "clang-format"                 clang-format           clang-format
+program clang-tidy   "clang-tidy"                   clang-tidy             clang-tools
+program shellcheck   "ShellCheck"                   shellcheck             shellcheck
+program python       "Python 3.11+ with venv"       python3-venv           "python>=3.11"
+program postgres     "PostgreSQL's server programs" postgresql             postgresql
+program jdk          "a JDK, 17 or newer"           default-jdk-headless   "openjdk>=17"
+program mvn          "Maven"                        maven                  maven
+library rdkafka      "librdkafka 2.6.1 or newer"    librdkafka-dev         "librdkafka>=2.14"  rdkafka 2.6.1
+library libpq        "libpq 14 or newer"            libpq-dev              "libpq>=14"         libpq 14
+library yaml         "libyaml"                      libyaml-dev            yaml                yaml-0.1
+library lua          "Lua 5.4"                      liblua5.4-dev          "lua=5.4"           lua5.4
+library lz4          "liblz4"                       liblz4-dev             lz4-c               liblz4
+library cmocka       "cmocka"                       libcmocka-dev          cmocka              cmocka
+
+on_path() { command -v "$1" >/dev/null; }
+has_module() { pkg-config --exists "$@" 2>/dev/null; }
+
+# Looks where testbed/jvm.py does.
+has_jdk() {
+    local javac version
+    for javac in javac "${JAVA_HOME:-}/bin/javac" /usr/lib/jvm/*/bin/javac; do
+        version=$("$javac" -version 2>&1) || continue
+        if [[ $version =~ javac\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 17)); then return 0; fi
+    done
+    return 1
+}
+
+is_present() {
+    case $1 in
+    cc) [[ -n ${CC:-} ]] || on_path cc ;;
+    python) python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ;;
+    postgres) on_path initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ;;
+    jdk) has_jdk ;;
+    lua) has_module lua5.4 || has_module lua-5.4 || has_module 'lua >= 5.4' 'lua < 5.5' ;;
+    *) if [[ -v MODULE[$1] ]]; then has_module "${MODULE[$1]} >= ${MINIMUM[$1]}"; else on_path "$1"; fi ;;
+    esac
+}
