@@ -1,0 +1,89 @@
+"""Judges what was written with a client of its own, which shares nothing with txflow."""
+
+import time
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from testbed.servers import Kafka
+
+
+def open_reader(kafka: Kafka, topic: str, *, report_ends: bool = False) -> Consumer:
+    """A read_committed consumer at the start of every partition. It joins no group and commits nothing."""
+    consumer = Consumer(
+        {
+            "bootstrap.servers": kafka.brokers,
+            "group.id": "audit",
+            "enable.auto.commit": False,
+            "isolation.level": "read_committed",
+            "fetch.queue.backoff.ms": 5,
+            "log_level": 0,
+            **({"enable.partition.eof": True, "fetch.wait.max.ms": 10} if report_ends else {}),
+        }
+    )
+    consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in kafka.partitions(topic)])
+    return consumer
+
+
+def read_committed(kafka: Kafka, topic: str, *, await_open: bool = True, seconds: float = 60) -> Iterator[Message]:
+    """Every committed record of a topic, in order within each partition; none if the topic does not exist.
+
+    A reader is told "end of partition" at the first open transaction, and a commit that has just returned can still
+    look open. So this reads on to the true end, waiting up to `seconds` for each such transaction to be decided.
+    With `await_open=False` it takes only what can be read now.
+    """
+    unfinished = {number: end if await_open else 0 for number, end in kafka.end_offsets(topic).items()}
+    consumer = open_reader(kafka, topic, report_ends=True)
+    try:
+        deadline = time.monotonic() + seconds
+        while unfinished:
+            records = consumer.consume(10_000, 0.05)
+            for record in records:
+                error = record.error()
+                if error is None:
+                    yield record
+                elif error.code() != KafkaError._PARTITION_EOF:
+                    raise KafkaException(error)
+                else:
+                    number, offset = record.partition() or 0, record.offset() or 0
+                    if number in unfinished and offset >= unfinished[number]:
+                        del unfinished[number]
+            if records:
+                deadline = time.monotonic() + seconds
+            elif time.monotonic() > deadline:
+                raise TimeoutError(f"{topic}: a transaction stays open in partitions {sorted(unfinished)}")
+    finally:
+        consumer.close()
+
+
+@dataclass(frozen=True)
+class Tally:
+    found: int
+    lost: int = 0
+    duplicated: int = 0
+    reordered: int = 0  # came after a message of the same key that should have followed it
+    unexpected: int = 0
+
+    @property
+    def clean(self) -> bool:
+        return not (self.lost or self.duplicated or self.reordered or self.unexpected)
+
+
+def tally(expected: Iterable[tuple[Hashable, Hashable]], found: Iterable[tuple[Hashable, Hashable]]) -> Tally:
+    """Compares two sequences of (key, id). Order counts only within a key."""
+    ranks = {message: rank for rank, message in enumerate(expected)}
+    seen: set[int] = set()
+    latest: dict[Hashable, int] = {}
+    duplicated = reordered = unexpected = 0
+    for key, identity in found:
+        rank = ranks.get((key, identity))
+        if rank is None:
+            unexpected += 1
+        elif rank in seen:
+            duplicated += 1
+        else:
+            seen.add(rank)
+            reordered += rank < latest.get(key, rank)
+            latest[key] = max(rank, latest.get(key, rank))
+    return Tally(len(seen) + duplicated + unexpected, len(ranks) - len(seen), duplicated, reordered, unexpected)

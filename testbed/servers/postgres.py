@@ -1,0 +1,97 @@
+"""A PostgreSQL server with logical decoding, whose superuser `postgres` needs no password."""
+
+import os
+import pwd
+import shutil
+import signal
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg import sql
+
+from testbed import TOOLS_PATH
+from testbed.child import Child
+from testbed.ports import LOOPBACK, reserve_port
+from testbed.servers.server import Server
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+SETTINGS = {
+    "listen_addresses": LOOPBACK,
+    "unix_socket_directories": "",
+    "wal_level": "logical",
+    "max_prepared_transactions": 64,
+    "max_replication_slots": 32,
+}
+MODEST_SETTINGS = {"shared_buffers": "64MB", "max_wal_senders": 32}
+BENCHMARK_SETTINGS = {"shared_buffers": "2GB", "max_wal_size": "16GB", "checkpoint_timeout": "1h"}
+
+
+def _programs() -> Path:
+    if initdb := shutil.which("initdb", path=TOOLS_PATH):
+        return Path(initdb).resolve().parent
+    debian = [initdb.parent for initdb in Path("/usr/lib/postgresql").glob("*/bin/initdb")]
+    if not debian:
+        raise RuntimeError("found none of PostgreSQL's server programs: run `make servers`")
+    return max(debian, key=lambda folder: float(folder.parent.name))
+
+
+def _unprivileged_user() -> pwd.struct_passwd | None:
+    """Whom to run as, since the server refuses root."""
+    if os.geteuid() != 0:
+        return None
+    try:
+        return pwd.getpwnam("postgres")
+    except KeyError:
+        return pwd.getpwnam("nobody")
+
+
+def url_for(port: int, database: str) -> str:
+    return f"postgresql://postgres@{LOOPBACK}:{port}/{database}"
+
+
+class Postgres(Server):
+    def __init__(self, settings: Mapping[str, object] | None = None, *, benchmark: bool = False) -> None:
+        self.port = reserve_port()
+        sizes = BENCHMARK_SETTINGS if benchmark else MODEST_SETTINGS
+        self._settings = {"port": self.port, **SETTINGS, **sizes, **(settings or {})}
+
+    def _launch(self) -> Child:
+        programs, user, data, log = _programs(), _unprivileged_user(), self.dir / "data", self.dir / "log"
+        if user:
+            os.chown(self.dir, user.pw_uid, user.pw_gid)
+        options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
+        initdb = Child([programs / "initdb", "-D", data, *options], log, cwd=self.dir, user=user)
+        if initdb.wait(120):
+            raise initdb.failure("failed")
+        with (data / "postgresql.conf").open("a") as conf:
+            conf.writelines(f"{key} = '{value}'\n" for key, value in self._settings.items())
+        # SIGQUIT is as abrupt as SIGKILL, but takes the backends and the shared memory with it.
+        return Child([programs / "postgres", "-D", data], log, cwd=self.dir, user=user, kill_signal=signal.SIGQUIT)
+
+    def _serving(self) -> bool:
+        try:
+            self.connect().close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def url(self, database: str = "postgres") -> str:
+        return url_for(self.port, database)
+
+    def connect(self, database: str = "postgres") -> Connection:
+        """In autocommit mode."""
+        return psycopg.connect(self.url(database), autocommit=True)
+
+    def create_database(self, name: str) -> str:
+        with self.connect() as db:
+            db.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
+        return name
+
+    def drop_slots(self) -> None:
+        """Drops the replication slots of every database, since the server has room for only so many."""
+        with self.connect() as db:
+            db.execute("SELECT pg_terminate_backend(active_pid, 30000) FROM pg_replication_slots WHERE active")
+            db.execute("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
