@@ -1,0 +1,242 @@
+"""What the proxies share: accepting connections, pumping frames, and carrying out a hook's verdict."""
+
+import contextlib
+import enum
+import itertools
+import queue
+import socket
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Generic, Self, TypeVar
+
+from testbed.ports import LOOPBACK
+
+
+class Verdict(enum.Enum):
+    PASS = enum.auto()  # the same as returning None
+    CUT = enum.auto()  # drop the frame, and close both sides
+    SWALLOW = enum.auto()  # drop the frame, and go on with the next
+    MUTE = enum.auto()  # drop the frame and all that follow it in its direction; the connection stays open
+    HOLD = enum.auto()  # requests only: close the client's side, and keep frame and server's side for `release`
+
+
+@dataclass(kw_only=True, eq=False)
+class Frame:
+    kind: str
+    is_request: bool
+    data: bytes = field(repr=False)  # as on the wire
+    request: Self | None = field(default=None, repr=False)  # what a response answers
+    connection: int = 0  # counted from 1
+    number: int = 0  # counted from 1, over all connections and both directions
+
+
+F = TypeVar("F", bound=Frame)
+
+
+class Wire:
+    """One side of a connection."""
+
+    def __init__(self, connected: socket.socket) -> None:
+        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket, self._reader = connected, connected.makefile("rb")
+
+    def read(self, size: int) -> bytes:
+        data = self._reader.read(size)
+        if len(data) < size:
+            raise ConnectionError("closed by the peer")
+        return data
+
+    def write(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def cut(self) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._reader.close()
+        self._socket.close()
+
+
+class Dialect(ABC, Generic[F]):
+    """Reads the frames of one connection, and pairs responses with requests."""
+
+    @abstractmethod
+    def read_request(self, client: Wire) -> F: ...
+
+    @abstractmethod
+    def read_response(self, server: Wire) -> F: ...
+
+    @abstractmethod
+    def forwarding(self, request: F) -> None:
+        """Called just before a request goes to the server, and never for a dropped one."""
+
+    def flush_request(self) -> bytes:
+        """What must follow a lone request for the server to answer it."""
+        return b""
+
+
+class _Link(Generic[F]):
+    """A client's connection, and the one to the server that was opened for it."""
+
+    def __init__(self, client: Wire, server: Wire, dialect: Dialect[F], judge: Callable[[F], Verdict]) -> None:
+        self._client, self._server, self._dialect, self._judge = client, server, dialect, judge
+        self.held: F | None = None
+        self._answers: queue.SimpleQueue[F | None] = queue.SimpleQueue()
+        self._is_cut = False
+
+    def run(self, on_hold: Callable[[Self], None]) -> None:
+        responses = threading.Thread(target=self._pump_responses, daemon=True)
+        responses.start()
+        try:
+            with contextlib.suppress(OSError):
+                self._pump_requests()
+        finally:
+            if self.held:
+                on_hold(self)
+                self._client.cut()
+            else:
+                self.cut()
+            responses.join()
+            self._client.close()
+            self._server.close()
+
+    def _pump_requests(self) -> None:
+        verdict = Verdict.PASS
+        while not self._is_cut:
+            frame = self._dialect.read_request(self._client)
+            if verdict is not Verdict.MUTE:
+                verdict = self._judge(frame)
+            if verdict is Verdict.PASS:
+                self._dialect.forwarding(frame)
+                self._server.write(frame.data)
+            elif verdict is Verdict.HOLD:
+                self.held = frame
+                return
+            elif verdict is Verdict.CUT:
+                return
+
+    def _pump_responses(self) -> None:
+        verdict = Verdict.PASS
+        try:
+            while not self._is_cut and verdict is not Verdict.CUT:
+                frame = self._dialect.read_response(self._server)
+                if self.held:
+                    if frame.request is self.held:
+                        self._answers.put(frame)
+                    continue
+                if verdict is not Verdict.MUTE:
+                    verdict = self._judge(frame)
+                if verdict is Verdict.PASS:
+                    # A dead client's last requests may be unread yet: the other pump ends the link after them.
+                    with contextlib.suppress(OSError):
+                        self._client.write(frame.data)
+        except OSError:
+            pass
+        finally:
+            self.cut()
+            self._answers.put(None)
+
+    def release(self, seconds: float) -> F | None:
+        assert self.held
+        try:
+            self._dialect.forwarding(self.held)
+            self._server.write(self.held.data + self._dialect.flush_request())
+            return self._answers.get(timeout=seconds)
+        except OSError:
+            return None
+        except queue.Empty:
+            raise TimeoutError(f"waited {seconds} s for an answer to {self.held}") from None
+        finally:
+            self.cut()
+
+    def cut(self) -> None:
+        self._is_cut = True
+        self._client.cut()
+        self._server.cut()
+
+
+class Proxy(ABC, Generic[F]):
+    """Listens for the length of a `with` block.
+
+    `hook` sees each frame before it is forwarded, and may be replaced at any time. It runs on the thread of the frame's
+    connection and direction, so it may block without holding up the others, and must be thread-safe. If it raises, the
+    connection is cut and the end of the `with` block raises the error.
+    """
+
+    def __init__(self, port: int, server_port: int, hook: Callable[[F], Verdict | None] | None) -> None:
+        self.port, self.hook = port, hook
+        self._server_port = server_port
+        self._connection_numbers, self._frame_numbers = itertools.count(1), itertools.count(1)
+        self._links: set[_Link[F]] = set()
+        self._held: queue.SimpleQueue[_Link[F]] = queue.SimpleQueue()
+        self._errors: list[BaseException] = []
+        self._is_open = False
+
+    @abstractmethod
+    def _new_dialect(self) -> Dialect[F]: ...
+
+    def __enter__(self) -> Self:
+        self._listener = socket.create_server((LOOPBACK, self.port))
+        self._is_open = True
+        self._acceptor = threading.Thread(target=self._accept, daemon=True)
+        self._acceptor.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._is_open = False
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._acceptor.join()
+        self._listener.close()
+        for link in self._links.copy():
+            link.cut()
+        if self._errors:
+            raise self._errors[0]
+
+    def cut_all(self) -> None:
+        """Closes every client's connection. New ones are still accepted, and held requests stay held."""
+        for link in self._links.copy():
+            if not link.held:
+                link.cut()
+
+    def release(self, seconds: float = 30) -> F | None:
+        """Delivers the oldest held request, and returns the server's answer: None if it hung up instead."""
+        try:
+            return self._held.get(timeout=seconds).release(seconds)
+        except queue.Empty:
+            raise TimeoutError(f"waited {seconds} s for a request to be held") from None
+
+    def _accept(self) -> None:
+        while self._is_open:
+            with contextlib.suppress(OSError):
+                client, _ = self._listener.accept()
+                threading.Thread(target=self._serve, args=(client, next(self._connection_numbers)), daemon=True).start()
+
+    def _serve(self, client: socket.socket, connection: int) -> None:
+        try:
+            server = socket.create_connection((LOOPBACK, self._server_port))
+        except OSError:
+            client.close()
+            return
+        link = _Link(Wire(client), Wire(server), self._new_dialect(), lambda frame: self._judge(frame, connection))
+        self._links.add(link)
+        if not self._is_open:
+            link.cut()
+        link.run(on_hold=self._held.put)
+        self._links.discard(link)
+
+    def _judge(self, frame: F, connection: int) -> Verdict:
+        frame.connection, frame.number = connection, next(self._frame_numbers)
+        hook = self.hook
+        try:
+            verdict = (hook(frame) if hook else None) or Verdict.PASS
+            if not isinstance(verdict, Verdict):
+                raise TypeError(f"a hook must return a Verdict or None, not {verdict!r}")
+            if verdict is Verdict.HOLD and not frame.is_request:
+                raise ValueError(f"only a request can be held, not {frame}")
+        except BaseException as error:  # pytest's own failures are not Exceptions
+            self._errors.append(error)
+            return Verdict.CUT
+        return verdict
