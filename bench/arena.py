@@ -1,0 +1,135 @@
+"""Sets up each kind of workload on a pair of servers, and gives every contender the same input."""
+
+import functools
+import itertools
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import psutil
+
+from bench import orders
+from bench.contenders import Contender, Flow, Run
+from bench.latency import Latency, measure_latency
+from bench.throughput import Gauge, Throughput, measure_throughput
+from testbed.servers import Kafka, Postgres
+
+Field = Mapping[str, Contender]
+Results = Iterator[tuple[str, Throughput | Latency]]
+
+ORDERS_COLUMNS = "id bigint PRIMARY KEY, customer text, amount bigint, note text"
+OUTBOX_COLUMNS = """id uuid PRIMARY KEY, aggregatetype varchar(255) NOT NULL, aggregateid varchar(255) NOT NULL,
+    type varchar(255) NOT NULL, payload jsonb"""
+IDLE_S = 3
+
+
+@dataclass
+class Idle:
+    ready_s: float
+    memory_mb: float
+
+
+class Arena:
+    def __init__(self, kafka: Kafka, postgres: Postgres) -> None:
+        self._kafka, self._postgres, self._db = kafka, postgres, postgres.connect()
+        self._names = (f"run{number}" for number in itertools.count())
+        self._backlogs: dict[int, str] = {}
+        self._producer = orders.open_producer(kafka, linger_ms=0)
+
+    def from_topic(self, field: Field, count: int, *, to_table: bool, to_topic: bool) -> Results:
+        for label, contender in field.items():
+            run = self._new_run(self._backlog(count))
+            with self._table("orders", ORDERS_COLUMNS):
+                yield label, self._timed(contender, run, count, to_table=to_table, to_topic=to_topic)
+
+    def from_outbox(self, field: Field, count: int, per_transaction: int) -> Results:
+        with self._source(outbox=True) as table:
+            runs = {label: self._new_run(table) for label in field}
+            for label, contender in field.items():
+                contender.claim_slot(runs[label])
+            orders.fill_outbox(self._postgres, table, count, per_transaction)
+            for label, contender in field.items():
+                yield label, self._timed(contender, runs[label], count, to_table=False, to_topic=True)
+
+    def latency(self, field: Field, *, outbox: bool) -> Results:
+        for label, contender in field.items():
+            with self._table("orders", ORDERS_COLUMNS), self._source(outbox) as source:
+                run = self._new_run(source)
+                if outbox:
+                    contender.claim_slot(run)
+                write = functools.partial(self._insert_one if outbox else self._produce_one, source)
+                process = contender.start(run)
+                try:
+                    result = measure_latency(self._kafka, run.out, write)
+                finally:
+                    process.kill()
+            yield label, result
+
+    def idle(self, flow: Flow, *, outbox: bool) -> Idle:
+        """A flow that has never run before, on an empty input."""
+        with self._table("orders", ORDERS_COLUMNS), self._source(outbox) as source:
+            run = self._new_run(source)
+            began = time.monotonic()
+            with flow.start(run) as txflow:
+                txflow.wait_ready()
+                ready_s = time.monotonic() - began
+                time.sleep(IDLE_S)
+                return Idle(ready_s, psutil.Process(txflow.pid).memory_info().rss / 1e6)
+
+    def _timed(self, contender: Contender, run: Run, count: int, *, to_table: bool, to_topic: bool) -> Throughput:
+        gauges: list[Gauge] = []
+        audits: list[Gauge] = []
+        if to_topic:
+            partitions = self._kafka.partitions(run.out)
+            gauges.append(lambda: sum(self._kafka.end_offsets(run.out, partitions).values()))
+            audits.append(lambda: orders.audit_topic(self._kafka, run.out))
+        if to_table:
+            gauges.append(lambda: self._number("SELECT pg_relation_size('orders')"))
+            audits.append(lambda: self._number("SELECT count(*) FROM orders"))
+        self._db.execute("CHECKPOINT")
+        result = measure_throughput(
+            lambda: contender.start(run), gauges, lambda: min(audit() for audit in audits), count, contender.warms_up
+        )
+        self._kafka.delete(run.out)
+        return result
+
+    def _new_run(self, source: str) -> Run:
+        name = next(self._names)
+        folder = self._kafka.dir / name
+        folder.mkdir()
+        return Run(self._kafka, self._postgres, name, source, self._kafka.create(f"{name}-out"), folder)
+
+    def _backlog(self, count: int) -> str:
+        if count not in self._backlogs:
+            self._backlogs[count] = self._kafka.create(next(self._names))
+            orders.fill_topic(self._kafka, self._backlogs[count], count)
+        return self._backlogs[count]
+
+    @contextmanager
+    def _table(self, name: str, columns: str) -> Iterator[None]:
+        self._db.execute(f"CREATE TABLE {name} ({columns}) WITH (autovacuum_enabled = false)")
+        yield
+        self._db.execute(f"DROP TABLE {name}")
+
+    @contextmanager
+    def _source(self, outbox: bool) -> Iterator[str]:
+        """An empty outbox table, or else an empty topic."""
+        name = next(self._names)
+        if outbox:
+            with self._table(name, OUTBOX_COLUMNS):
+                yield name
+                self._postgres.drop_slots()
+        else:
+            yield self._kafka.create(name)
+
+    def _number(self, query: str) -> int:
+        return int(self._db.execute(query).fetchall()[0][0])
+
+    def _insert_one(self, table: str, number: int) -> None:
+        values = [orders.customer(number).decode(), orders.order(number).decode()]
+        self._db.execute(f"INSERT INTO {table} VALUES (gen_random_uuid(), 'order', %s, 'placed', %s)", values)
+
+    def _produce_one(self, topic: str, number: int) -> None:
+        self._producer.produce(topic, orders.order(number), orders.customer(number))
+        self._producer.poll(0)

@@ -1,0 +1,17 @@
+resources:
+  bus:
+    type: kafka
+    brokers: ${KAFKA}
+  shop:
+    type: postgres
+    url: ${SHOP_URL}
+
+flows:
+  process:
+    id: ${RUN}
+    input:
+      receive: ${SOURCE}
+      group: ${RUN}
+    steps:
+      - sql: INSERT INTO orders (id, customer, amount, note) VALUES (:body.id, :body.customer, :body.amount, :body.note)
+      - send: ${OUT}

@@ -1,0 +1,15 @@
+resources:
+  bus:
+    type: kafka
+    brokers: ${KAFKA}
+  shop:
+    type: postgres
+    url: ${SHOP_URL}
+
+flows:
+  relay:
+    id: ${RUN}
+    input:
+      outbox: ${SOURCE}
+    steps:
+      - send: ${OUT}

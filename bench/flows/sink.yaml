@@ -1,0 +1,16 @@
+resources:
+  bus:
+    type: kafka
+    brokers: ${KAFKA}
+  shop:
+    type: postgres
+    url: ${SHOP_URL}
+
+flows:
+  sink:
+    id: ${RUN}
+    input:
+      receive: ${SOURCE}
+      group: ${RUN}
+    steps:
+      - sql: INSERT INTO orders (id, customer, amount, note) VALUES (:body.id, :body.customer, :body.amount, :body.note)

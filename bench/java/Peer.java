@@ -1,0 +1,155 @@
+import com.fasterxml.jackson.annotation.JsonIgnoreProperties;
+import com.fasterxml.jackson.core.JsonToken;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.ObjectReader;
+import com.zaxxer.hikari.HikariDataSource;
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.util.*;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.apache.kafka.common.serialization.*;
+import org.apache.kafka.streams.*;
+import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.jdbc.datasource.DataSourceTransactionManager;
+import org.springframework.kafka.core.*;
+import org.springframework.kafka.listener.*;
+import org.springframework.kafka.transaction.KafkaTransactionManager;
+import org.springframework.transaction.support.TransactionTemplate;
+
+/** The Java peers. The first argument picks one; system properties carry its settings. */
+public class Peer {
+  static final ObjectMapper JSON = new ObjectMapper();
+  static final String NAME = System.getProperty("name"), IN = System.getProperty("in"), OUT = System.getProperty("out");
+  static final int THREADS = Integer.getInteger("threads", 1), BATCH = Integer.getInteger("batch", 10000);
+  static final String INSERT = "INSERT INTO orders VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING";
+
+  interface Handler { void handle(List<ConsumerRecord<byte[], byte[]>> records) throws Exception; }
+
+  public static void main(String[] args) throws Exception {
+    switch (args[0]) {
+      case "streams" -> streams();
+      case "transform" -> {
+        var producers = producers();
+        var kafka = new KafkaTemplate<>(producers);
+        listen(producers, records -> records.forEach(r -> kafka.send(OUT, r.key(), transform(r.value()))));
+      }
+      case "sink" -> {
+        var db = new Database();
+        listen(null, records -> db.txn.executeWithoutResult(s -> db.jdbc.batchUpdate(INSERT, rows(records))));
+      }
+      case "process" -> {
+        var db = new Database();
+        var producers = producers();
+        var kafka = new KafkaTemplate<>(producers);
+        listen(producers, records -> db.txn.executeWithoutResult(s -> {
+          records.forEach(r -> kafka.send(OUT, r.key(), r.value()));
+          db.jdbc.batchUpdate(INSERT, rows(records));
+        }));
+      }
+      default -> throw new IllegalArgumentException(args[0]);
+    }
+    Thread.currentThread().join();
+  }
+
+  static class Database {
+    final HikariDataSource pool = new HikariDataSource();
+    final JdbcTemplate jdbc = new JdbcTemplate();
+    final TransactionTemplate txn;
+    Database() {
+      pool.setJdbcUrl(System.getProperty("db") + "?user=postgres&reWriteBatchedInserts=true");
+      jdbc.setDataSource(pool);
+      txn = new TransactionTemplate(new DataSourceTransactionManager(pool));
+    }
+  }
+
+  @JsonIgnoreProperties(ignoreUnknown = true)
+  public record Order(long id, String customer, long amount, String note) {}
+
+  static final ObjectReader ORDERS = JSON.readerFor(Order.class);
+
+  static Order parse(byte[] body) {
+    try { return ORDERS.readValue(body); } catch (IOException e) { throw new UncheckedIOException(e); }
+  }
+
+  /** Adds a total, token by token: Jackson's fastest way to keep the other members. */
+  static byte[] transform(byte[] body) {
+    var bytes = new ByteArrayOutputStream(body.length + 32);
+    try (var in = JSON.createParser(body); var out = JSON.createGenerator(bytes)) {
+      long amount = 0;
+      for (JsonToken token; (token = in.nextToken()) != null; out.copyCurrentEvent(in)) {
+        if (token == JsonToken.VALUE_NUMBER_INT && "amount".equals(in.currentName())) amount = in.getLongValue();
+        if (token == JsonToken.END_OBJECT && in.getParsingContext().inRoot()) out.writeNumberField("total", amount * 2);
+      }
+    } catch (IOException e) { throw new UncheckedIOException(e); }
+    return bytes.toByteArray();
+  }
+
+  static List<Object[]> rows(List<ConsumerRecord<byte[], byte[]>> records) {
+    var rows = new ArrayList<Object[]>(records.size());
+    for (var record : records) {
+      var o = parse(record.value());
+      rows.add(new Object[] {o.id, o.customer, o.amount, o.note});
+    }
+    return rows;
+  }
+
+  static Map<String, Object> clientSettings() {
+    var c = new HashMap<String, Object>();
+    c.put("bootstrap.servers", System.getProperty("brokers"));
+    c.put("batch.size", Integer.getInteger("batchBytes", 1000000));
+    c.put("linger.ms", Integer.getInteger("linger", 50));
+    c.put("buffer.memory", 128L << 20);
+    c.put("max.request.size", 16 << 20);
+    c.put("send.buffer.bytes", -1);
+    c.put("receive.buffer.bytes", -1);
+    c.put("retry.backoff.ms", 1);
+    c.put("max.poll.records", BATCH);
+    c.put("max.partition.fetch.bytes", 4 << 20);
+    c.put("auto.offset.reset", "earliest");
+    return c;
+  }
+
+  static DefaultKafkaProducerFactory<byte[], byte[]> producers() {
+    var factory = new DefaultKafkaProducerFactory<>(clientSettings(), new ByteArraySerializer(), new ByteArraySerializer());
+    factory.setTransactionIdPrefix(NAME + "-");
+    return factory;
+  }
+
+  /** A Spring container: a batch listener, or a record listener (one transaction a record) with -Drecord=true. */
+  static void listen(ProducerFactory<byte[], byte[]> producers, Handler handler) {
+    var settings = clientSettings();
+    settings.put("group.id", NAME);
+    settings.put("isolation.level", "read_committed");
+    var properties = new ContainerProperties(IN);
+    properties.setMicrometerEnabled(false);
+    if (producers != null) properties.setKafkaAwareTransactionManager(new KafkaTransactionManager<>(producers));
+    BatchMessageListener<byte[], byte[]> batch = records -> {
+      try { handler.handle(records); } catch (Exception e) { throw new IllegalStateException(e); }
+    };
+    MessageListener<byte[], byte[]> single = record -> batch.onMessage(List.of(record));
+    properties.setMessageListener(Boolean.getBoolean("record") ? single : batch);
+    var consumers = new DefaultKafkaConsumerFactory<>(settings, new ByteArrayDeserializer(), new ByteArrayDeserializer());
+    var container = new ConcurrentMessageListenerContainer<>(consumers, properties);
+    container.setConcurrency(THREADS);
+    container.setBeanName(NAME);
+    container.start();
+  }
+
+  static void streams() {
+    var p = new Properties();
+    p.putAll(clientSettings());
+    p.put("application.id", NAME);
+    p.put("processing.guarantee", "exactly_once_v2");
+    p.put("commit.interval.ms", Integer.getInteger("interval", 100));
+    p.put("poll.ms", Integer.getInteger("interval", 100));
+    p.put("num.stream.threads", THREADS);
+    p.put("buffered.records.per.partition", 50000);
+    p.put("state.dir", System.getProperty("user.dir"));
+    p.put("default.key.serde", Serdes.ByteArraySerde.class);
+    p.put("default.value.serde", Serdes.ByteArraySerde.class);
+    var builder = new StreamsBuilder();
+    builder.<byte[], byte[]>stream(IN).mapValues(Peer::transform).to(OUT);
+    new KafkaStreams(builder.build(), p).start();
+  }
+}

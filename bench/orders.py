@@ -1,0 +1,86 @@
+"""The benchmark's messages: writing them, and auditing them on a topic."""
+
+import random
+
+from confluent_kafka import Message, Producer
+
+from testbed.audit import read_committed
+from testbed.servers import Kafka, Postgres
+
+CUSTOMERS = 5000
+NOTES = [
+    b"leave it with the neighbour",
+    b"gift wrap, and no invoice in the box",
+    b"ring twice",
+    b"weekdays after five only",
+]
+ORDER = (
+    b'{"id":%d,"customer":"%s","amount":%d,"currency":"EUR","status":"placed","reference":"%016x",'
+    b'"placed_at":"2027-01-02T15:%02d:%02d.%03dZ","items":[{"sku":"A-%05d","quantity":%d},'
+    b'{"sku":"B-%05d","quantity":1}],"note":"%s"}'
+)
+ORDER_IN_SQL = f"""jsonb_build_object('id', n, 'customer', 'c' || n % {CUSTOMERS}, 'amount', n % 997 + 1,
+    'currency', 'EUR', 'reference', md5(n::text), 'placed_at', clock_timestamp(), 'note', 'leave it with the neighbour',
+    'items', jsonb_build_array(jsonb_build_object('sku', 'A-' || n % 90000, 'quantity', n % 9 + 1)))"""
+
+
+def customer(number: int) -> bytes:
+    return b"c%d" % (number % CUSTOMERS)
+
+
+def order(number: int) -> bytes:
+    """About 256 bytes of JSON."""
+    noise = random.getrandbits(64)
+    placed_at = number // 60_000 % 60, number // 1000 % 60, number % 1000
+    items = noise % 90_000, noise % 9 + 1, noise % 70_001
+    return ORDER % (number, customer(number), number % 997 + 1, noise, *placed_at, *items, NOTES[noise % len(NOTES)])
+
+
+def order_number(record: Message) -> int:
+    """Found without parsing the JSON, which would take longer than the run being audited."""
+    body = record.value() or b""
+    start = body.index(b'"id":') + len(b'"id":')
+    return int(body[start : body.index(b",", start)])
+
+
+def open_producer(kafka: Kafka, linger_ms: int) -> Producer:
+    return Producer(
+        {
+            "bootstrap.servers": kafka.brokers,
+            "linger.ms": linger_ms,
+            "queue.buffering.max.messages": 0,
+            "partitioner": "murmur2_random",
+            "log_level": 0,
+        }
+    )
+
+
+def fill_topic(kafka: Kafka, topic: str, count: int) -> None:
+    producer = open_producer(kafka, linger_ms=50)
+    for number in range(count):
+        producer.produce(topic, order(number), customer(number))
+        if number % 100_000 == 0:
+            producer.flush()
+    producer.flush()
+
+
+def fill_outbox(postgres: Postgres, table: str, count: int, per_transaction: int) -> None:
+    with postgres.connect() as db:
+        db.execute("SET synchronous_commit = off")
+        db.execute(f"""DO $$ BEGIN FOR start IN 0 .. {count - 1} BY {per_transaction} LOOP
+            INSERT INTO {table} SELECT gen_random_uuid(), 'order', 'c' || n % {CUSTOMERS}, 'placed', {ORDER_IN_SQL}
+            FROM generate_series(start, start + {per_transaction - 1}) n; COMMIT; END LOOP; END $$""")
+
+
+def audit_topic(kafka: Kafka, topic: str) -> int:
+    """Counts the committed orders; raises on a duplicate or on disorder within a key."""
+    latest: dict[bytes | None, int] = {}
+    count = 0
+    # A contender killed at the time limit leaves a transaction open. The caller checks the count for loss.
+    for record in read_committed(kafka, topic, await_open=False):
+        key, number = record.key(), order_number(record)
+        if number <= latest.get(key, -1):
+            raise AssertionError(f"{topic}: order {number} follows {latest[key]}")
+        latest[key] = number
+        count += 1
+    return count

@@ -1,0 +1,102 @@
+"""The workloads, their targets, and the peers with their tuning. Make a peer faster where you can, and never slower."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from bench.arena import Arena, Field, Results
+from bench.contenders import Debezium, Flow, Java
+
+TWO_THREADS = {"threads": 2}
+RECORD_LISTENER = {"threads": 4, "record": "true", "linger": 0, "batch": 500}
+LOW_LATENCY = {"linger": 0, "batchBytes": 16384}
+
+ROUTER = {
+    "skipped.operations": "u,d,t",
+    "tombstones.on.delete": "false",
+    "extended.headers.enabled": "false",
+    "producer.override.enable.idempotence": "true",
+    "producer.override.max.in.flight.requests.per.connection": 5,
+}
+BULK_ROUTER = {
+    **ROUTER,
+    "max.batch.size": 20000,
+    "max.queue.size": 100000,
+    "poll.interval.ms": 10,
+    "producer.override.batch.size": 1000000,
+    "producer.override.linger.ms": 50,
+}
+LOW_LATENCY_ROUTER = {**ROUTER, "poll.interval.ms": 1, "producer.override.linger.ms": 0}
+BULK_RELAYS = {
+    "Debezium, at-least-once": Debezium(BULK_ROUTER, exactly_once=False),
+    "Debezium, exactly-once": Debezium(BULK_ROUTER, exactly_once=True),
+}
+
+
+@dataclass
+class Workload:
+    flow: Flow
+    peers: Field
+    run: Callable[[Arena, Field], Results]
+    target: float | None = None  # txflow's least ratio to the best peer
+
+
+WORKLOADS = {
+    "relay-1": Workload(
+        Flow("relay"), BULK_RELAYS, partial(Arena.from_outbox, count=1_500_000, per_transaction=1), target=2
+    ),
+    "relay-100": Workload(
+        Flow("relay"), BULK_RELAYS, partial(Arena.from_outbox, count=2_000_000, per_transaction=100), target=2
+    ),
+    "sink": Workload(
+        Flow("sink"),
+        {
+            "Spring batch listener, 2 threads": Java("sink", TWO_THREADS),
+            "Spring batch listener, 3 threads": Java("sink", {"threads": 3}),
+        },
+        partial(Arena.from_topic, count=5_000_000, to_table=True, to_topic=False),
+        target=2,
+    ),
+    "transform": Workload(
+        Flow("transform"),
+        {
+            "Spring batch listener": Java("transform", {**TWO_THREADS, "batch": 50000}),
+            "Kafka Streams": Java("streams", TWO_THREADS),
+        },
+        partial(Arena.from_topic, count=5_000_000, to_table=False, to_topic=True),
+        target=1.8,
+    ),
+    "process": Workload(
+        Flow("process"),
+        {"Spring batch listener, best-effort": Java("process", TWO_THREADS)},
+        partial(Arena.from_topic, count=5_000_000, to_table=True, to_topic=True),
+        target=1.5,
+    ),
+    "process-record": Workload(
+        Flow("process"),
+        {"Spring record listener, best-effort": Java("process", RECORD_LISTENER)},
+        partial(Arena.from_topic, count=5_000_000, to_table=True, to_topic=True),
+    ),
+    "relay-latency": Workload(
+        Flow("relay"),
+        {
+            "Debezium, exactly-once, defaults": Debezium({}, exactly_once=True),
+            "Debezium, exactly-once": Debezium(LOW_LATENCY_ROUTER, exactly_once=True),
+        },
+        partial(Arena.latency, outbox=True),
+    ),
+    "transform-latency": Workload(
+        Flow("transform"),
+        {
+            "Spring batch listener": Java("transform", LOW_LATENCY),
+            "Kafka Streams": Java("streams", {**LOW_LATENCY, "interval": 5}),
+        },
+        partial(Arena.latency, outbox=False),
+    ),
+    "process-latency": Workload(
+        Flow("process"),
+        {"Spring batch listener, best-effort": Java("process", LOW_LATENCY)},
+        partial(Arena.latency, outbox=False),
+    ),
+}
+DEFAULT_WORKLOADS = [name for name, workload in WORKLOADS.items() if workload.target]
