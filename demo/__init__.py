@@ -1,0 +1,1 @@
+"""`make demo`: examples/orders.yaml on real servers, through several kills, with an audit at the end."""
