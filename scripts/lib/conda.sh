@@ -24,12 +24,12 @@ EOF
 }
 
 # A library that only came along with another must not displace the system's.
-hide_what_the_system_has() {
-    local name
+offer_only_what_the_system_lacks() {
+    local name file
     for name in "${!MODULE[@]}"; do
-        if PKG_CONFIG_PATH=${PKG_CONFIG_PATH#"$LIBRARY_PREFIX/lib/pkgconfig"} is_present "$name"; then
-            rm -f "$LIBRARY_PREFIX/lib/pkgconfig/${MODULE[$name]}.pc"
-        fi
+        file=$LIBRARY_PREFIX/lib/pkgconfig/${MODULE[$name]}.pc
+        if [[ -f $file ]]; then mv "$file" "$file.hidden"; fi
+        if [[ -f $file.hidden ]] && ! is_present "$name"; then mv "$file.hidden" "$file"; fi
     done
 }
 
@@ -47,5 +47,5 @@ install_from_conda() {
     ((${#libraries[@]})) || return 0
     conda_install "$conda" "$LIBRARY_PREFIX" "${libraries[@]}"
     describe_lua
-    hide_what_the_system_has
+    offer_only_what_the_system_lacks
 }
