@@ -1,0 +1,33 @@
+/* Results and errors. Provisional: these headers may change until the library is released. */
+#ifndef TXFLOW_ERROR_H
+#define TXFLOW_ERROR_H
+
+#include <stdint.h>
+
+#define TXF_API __attribute__((visibility("default")))
+
+/** A result, classed by what the caller must do next. */
+typedef enum txf_status {
+    TXF_OK,
+    TXF_FAILED,  /**< The message's fault. It costs an attempt. */
+    TXF_INVALID, /**< Input that can never pass, so it is not retried. */
+    TXF_BLOCKED, /**< It would hit every message, as a missing table does. Wait; no attempt is spent. */
+    TXF_RERUN,   /**< Nobody's fault, as a deadlock is. Roll back and run again. */
+    TXF_OUTAGE,  /**< A server or a claim is lost. Nothing committed. */
+    TXF_UNKNOWN, /**< A commit may have happened. Fence, then read the decider. */
+    TXF_STOP     /**< Going on would break a guarantee. */
+} txf_status;
+
+enum { TXF_NO_CULPRIT = -1 };
+
+/** Owned by the caller, and filled in by a call that does not return TXF_OK. */
+typedef struct txf_error {
+    txf_status status;
+    int32_t culprit; /**< The message at fault within its transaction, or TXF_NO_CULPRIT. */
+    char code[24];   /**< An SQLSTATE, or a word such as "malformed". May be empty. */
+    char place[256]; /**< FILE:LINE:COLUMN in the flow file. May be empty. */
+    char message[768];
+    char hint[384]; /**< The remedy. May be empty. */
+} txf_error;
+
+#endif

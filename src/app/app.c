@@ -1,0 +1,52 @@
+#include "app/app.h"
+
+const char *txf_version(void) {
+    return TXFLOW_VERSION;
+}
+
+txf_status txf_app_load(txf_app **out, const char *path, txf_error *error) {
+    *out = txf_alloc(sizeof **out);
+    txf_status status = txf_file_load(&(*out)->file, path, error);
+    if (status != TXF_OK) {
+        txf_log_redact_error(&(*out)->file.host.log, error);
+        txf_app_free(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+void txf_app_free(txf_app *app) {
+    if (app)
+        txf_file_free(&app->file);
+    free(app);
+}
+
+void txf_app_stop(txf_app *app) {
+    app->file.host.stopping = true;
+}
+
+void txf_app_print_error(const txf_app *app, const txf_error *error, FILE *out) {
+    txf_error shown = *error;
+    txf_log_redact_error(app ? &app->file.host.log : &(txf_log){0}, &shown);
+    fprintf(out, "%s: error: %s\n", shown.place[0] ? shown.place : "txflow", shown.message);
+    if (shown.hint[0])
+        fprintf(out, "  %s\n", shown.hint);
+}
+
+txf_status txf_app_broker(txf_app *app, const char *name, const char *topic, txf_resource **out, txf_error *error) {
+    *out = txf_file_resource(&app->file, name);
+    if (*out && (*out)->type->role == TXF_BROKER)
+        return (*out)->type->validate_topic(txf_bytes_of(topic), error);
+    txf_error_set(error, TXF_INVALID, "", "the file has no broker named \"%s\"", name);
+    for (size_t i = 0; i < app->file.resources.count; i++)
+        if (app->file.resources.items[i]->type->role == TXF_BROKER)
+            txf_error_hint(error, "Did you mean \"%s\"?", app->file.resources.items[i]->name);
+    return TXF_INVALID;
+}
+
+txf_status txf_app_tail(txf_app *app, const char *resource, const char *topic, bool drain, FILE *out,
+                        txf_error *error) {
+    txf_resource *broker;
+    TXF_RETURN_ON_ERROR(txf_app_broker(app, resource, topic, &broker, error));
+    return broker->type->browse(broker, topic, drain, out, error);
+}

@@ -1,0 +1,15 @@
+#ifndef TXF_APP_APP_H
+#define TXF_APP_APP_H
+
+#include <txflow/app.h>
+
+#include "flow/flow.h"
+
+struct txf_app {
+    txf_file file;
+};
+
+/* Finds a broker for `send` or `tail`, and checks the topic's name. */
+txf_status txf_app_broker(txf_app *app, const char *name, const char *topic, txf_resource **out, txf_error *error);
+
+#endif

@@ -1,0 +1,41 @@
+#include "app/runner.h"
+
+#define TICK (5 * TXF_MILLISECOND)
+
+static void turn_until_told(txf_runner *runner, txf_host *host) {
+    while (runner->ordered == TXF_PHASE_RUNNING || txf_listener_is_busy(runner->listener)) {
+        txf_time nap;
+        txf_error error;
+        if (txf_listener_turn(runner->listener, &nap, &error)) {
+            runner->error = error;
+            host->stopping = true;
+            return;
+        }
+        for (; nap > 0 && runner->ordered == TXF_PHASE_RUNNING; nap -= 4 * TICK)
+            txf_sleep(TXF_MIN(nap, 4 * TICK));
+    }
+}
+
+static void *run(void *argument) {
+    txf_runner *runner = argument;
+    turn_until_told(runner, runner->flow->plan.decider->host);
+    txf_listener_settle(runner->listener);
+    runner->phase = TXF_PHASE_SETTLED;
+    while (runner->ordered != TXF_PHASE_CLOSED)
+        txf_sleep(TICK);
+    if (runner->clean)
+        txf_listener_mark_clean(runner->listener);
+    txf_listener_free(runner->listener);
+    if (runner->worker)
+        txf_worker_free(runner->worker);
+    runner->phase = TXF_PHASE_CLOSED;
+    return NULL;
+}
+
+void txf_runner_start(txf_runner *runner, const txf_listener_setup *setup) {
+    runner->listener = txf_listener_new(setup);
+    runner->status = txf_listener_status_of(runner->listener);
+    int failed = pthread_create(&runner->thread, NULL, run, runner);
+    TXF_CHECK(!failed);
+    pthread_setname_np(runner->thread, runner->worker ? "txf:worker" : "txf:publisher");
+}

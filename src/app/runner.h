@@ -1,0 +1,23 @@
+/* A thread that turns one listener. */
+#ifndef TXF_APP_RUNNER_H
+#define TXF_APP_RUNNER_H
+
+#include "flow/flow.h"
+
+typedef enum txf_phase { TXF_PHASE_RUNNING, TXF_PHASE_SETTLED, TXF_PHASE_CLOSED } txf_phase;
+
+typedef struct txf_runner {
+    const txf_flow *flow;
+    txf_worker *worker; /* NULL in a publisher. */
+    txf_plan plan;      /* A publisher's. */
+    txf_listener *listener;
+    txf_listener_status *status; /* Gone once TXF_PHASE_CLOSED has been ordered. */
+    pthread_t thread;
+    _Atomic txf_phase ordered, phase;
+    bool clean;      /* Set before the order to close: the flow's output is all published. */
+    txf_error error; /* Why it stopped by itself, if it did. To be read once it has settled. */
+} txf_runner;
+
+void txf_runner_start(txf_runner *runner, const txf_listener_setup *setup);
+
+#endif

@@ -1,0 +1,61 @@
+#include "base/host.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <time.h>
+
+static txf_time read_clock(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * TXF_SECOND + now.tv_nsec / 1000;
+}
+
+static txf_time system_now(txf_host *host) {
+    (void)host;
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+static uint64_t system_random(txf_host *host) {
+    (void)host;
+    uint64_t value = 0;
+    int failed = getentropy(&value, sizeof value);
+    TXF_CHECK(!failed);
+    return value;
+}
+
+void txf_host_init(txf_host *host) {
+    *host = (txf_host){.now = system_now, .random = system_random, .log = {.level = TXF_LOG_INFO}};
+}
+
+void txf_format_wall_time(char out[TXF_TIMESTAMP_SIZE]) {
+    txf_time now = read_clock(CLOCK_REALTIME);
+    struct tm fields;
+    size_t size =
+        strftime(out, TXF_TIMESTAMP_SIZE, "%Y-%m-%dT%H:%M:%S", gmtime_r(&(time_t){now / TXF_SECOND}, &fields));
+    snprintf(out + size, TXF_TIMESTAMP_SIZE - size, ".%03dZ", (int)(now % TXF_SECOND / TXF_MILLISECOND));
+}
+
+void txf_sleep(txf_time duration) {
+    if (duration > 0)
+        nanosleep(&(struct timespec){duration / TXF_SECOND, duration % TXF_SECOND * 1000}, NULL);
+}
+
+int txf_milliseconds_until(txf_host *host, txf_time deadline) {
+    txf_time left = deadline - txf_now(host);
+    return left <= 0 ? 0 : (int)TXF_MIN((left - 1) / TXF_MILLISECOND + 1, INT_MAX);
+}
+
+txf_time txf_backoff(txf_time first, txf_time longest, uint32_t earlier_failures) {
+    for (uint32_t i = 0; i < earlier_failures && first > 0 && first < longest; i++)
+        first *= 2;
+    return TXF_MIN(first, longest);
+}
+
+void txf_uuid(txf_host *host, char out[TXF_UUID_SIZE]) {
+    uint64_t high = host->random(host);
+    uint64_t low = host->random(host);
+    snprintf(out, TXF_UUID_SIZE, "%08" PRIx64 "-%04" PRIx64 "-4%03" PRIx64 "-%04" PRIx64 "-%012" PRIx64, high >> 32,
+             high >> 16 & 0xffff, high & 0xfff, (low >> 48 & 0x3fff) | 0x8000, low & 0xffffffffffffU);
+}

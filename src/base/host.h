@@ -1,0 +1,42 @@
+/* What the engine takes from its surroundings: time, randomness, a log and the request to stop. */
+#ifndef TXF_BASE_HOST_H
+#define TXF_BASE_HOST_H
+
+#include <stdatomic.h>
+
+#include "base/log.h"
+
+typedef int64_t txf_time; /* Microseconds, on a clock that never goes back. */
+
+#define TXF_MILLISECOND ((txf_time)1000)
+#define TXF_SECOND ((txf_time)1000000)
+#define TXF_NEVER INT64_MAX
+
+typedef struct txf_host {
+    txf_time (*now)(struct txf_host *host);
+    uint64_t (*random)(struct txf_host *host);
+    txf_log log;
+    atomic_bool stopping;
+} txf_host;
+
+void txf_host_init(txf_host *host); /* The real clock and the system's randomness. */
+
+static inline txf_time txf_now(txf_host *host) {
+    return host->now(host);
+}
+
+enum { TXF_TIMESTAMP_SIZE = 32 };
+void txf_format_wall_time(char out[TXF_TIMESTAMP_SIZE]); /* As in 2027-01-02T15:04:05.678Z. */
+
+void txf_sleep(txf_time duration);
+
+/* The time left, rounded up, as poll() and librdkafka take it. */
+int txf_milliseconds_until(txf_host *host, txf_time deadline);
+
+/* `first`, doubled for each earlier failure, up to `longest`. */
+txf_time txf_backoff(txf_time first, txf_time longest, uint32_t earlier_failures);
+
+enum { TXF_UUID_SIZE = 37 };
+void txf_uuid(txf_host *host, char out[TXF_UUID_SIZE]);
+
+#endif

@@ -1,0 +1,98 @@
+#include "base/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/host.h"
+#include "base/text.h"
+
+/* Hiding a shorter value, such as "2", would garble every number in the log and so give it away. */
+enum { SHORTEST_SECRET = 4, LONGEST_LINE = 8192 };
+
+void txf_log_keep_secret(txf_log *log, txf_bytes value, txf_bytes shown) {
+    if (value.size >= SHORTEST_SECRET)
+        *TXF_APPEND(log->secrets) = (txf_secret){value, shown};
+}
+
+static const txf_secret *longest_secret_at(const txf_log *log, txf_bytes text) {
+    const txf_secret *found = NULL;
+    for (size_t i = 0; i < log->secrets.count; i++) {
+        const txf_secret *secret = &log->secrets.items[i];
+        if (txf_bytes_start_with(text, secret->value) && (!found || secret->value.size > found->value.size))
+            found = secret;
+    }
+    return found;
+}
+
+void txf_log_redact(const txf_log *log, txf_buffer *out, txf_bytes text) {
+    const char *end = text.data + text.size;
+    const char *plain = text.data;
+    for (const char *at = plain; at < end;) {
+        const txf_secret *secret = longest_secret_at(log, txf_bytes_between(at, end));
+        if (!secret) {
+            at++;
+            continue;
+        }
+        txf_add_printable(out, txf_bytes_between(plain, at));
+        txf_add_printable(out, secret->shown);
+        plain = at += secret->value.size;
+    }
+    txf_add_printable(out, txf_bytes_between(plain, end));
+}
+
+static void redact_in_place(const txf_log *log, char *text, size_t room) {
+    txf_buffer clean = {0};
+    txf_log_redact(log, &clean, txf_bytes_of(text));
+    size_t size = TXF_MIN(clean.size, room - 1);
+    const char *whole = txf_buffer_text(&clean);
+    while (size > 0 && (whole[size] & 0xc0) == 0x80) /* Not in the middle of a character. */
+        size--;
+    memcpy(text, whole, size);
+    text[size] = '\0';
+    txf_buffer_free(&clean);
+}
+
+void txf_log_redact_error(const txf_log *log, txf_error *error) {
+    redact_in_place(log, error->message, sizeof error->message);
+    redact_in_place(log, error->hint, sizeof error->hint);
+}
+
+static void write_line(const txf_log *log, txf_log_level level, const char *who, const txf_error *error,
+                       const char *format, va_list arguments) {
+    static const char *const level_names[] = {"debug", "info", "warn", "error", "info"};
+    char text[LONGEST_LINE];
+    vsnprintf(text, sizeof text, format, arguments);
+
+    char stamp[TXF_TIMESTAMP_SIZE];
+    txf_format_wall_time(stamp);
+    txf_buffer line = {0};
+    txf_buffer_printf(&line, "%s %-5s %s%s", stamp, level_names[level], who ? who : "", who ? ": " : "");
+    txf_log_redact(log, &line, txf_bytes_of(text));
+    if (error) {
+        snprintf(text, sizeof text, ": %s%s%s%s%s", error->place, error->place[0] ? ": " : "", error->message,
+                 error->hint[0] ? ". " : "", error->hint);
+        txf_log_redact(log, &line, txf_bytes_of(text));
+    }
+    txf_buffer_add_char(&line, '\n');
+    fwrite(line.data, 1, line.size, stderr);
+    txf_buffer_free(&line);
+}
+
+void txf_log_write(const txf_log *log, txf_log_level level, const char *who, const char *format, ...) {
+    if (level < log->level)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    write_line(log, level, who, NULL, format, arguments);
+    va_end(arguments);
+}
+
+void txf_log_error(const txf_log *log, txf_log_level level, const char *who, const txf_error *error, const char *format,
+                   ...) {
+    if (level < log->level)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    write_line(log, level, who, error, format, arguments);
+    va_end(arguments);
+}

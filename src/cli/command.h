@@ -1,0 +1,22 @@
+#ifndef TXF_CLI_COMMAND_H
+#define TXF_CLI_COMMAND_H
+
+#include <txflow/app.h>
+
+typedef struct cli_arguments {
+    char **operands; /* After the flow file. */
+    const char **flows;
+    size_t flow_count;
+    bool drain, connect, json;
+} cli_arguments;
+
+typedef struct cli_command {
+    const char *name, *synopsis, *summary;
+    int operands;
+    const char *options; /* Their first letters. */
+    txf_status (*run)(txf_app *app, const cli_arguments *arguments, txf_error *error);
+} cli_command;
+
+extern const cli_command cli_run, cli_check, cli_send, cli_tail;
+
+#endif

@@ -1,0 +1,98 @@
+#include "cli/command.h"
+
+#include <getopt.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { EXIT_USAGE = 2, PROCEED = -1 };
+
+static const cli_command *const commands[] = {&cli_run, &cli_check, &cli_send, &cli_tail, NULL};
+
+static txf_app *_Atomic stoppable; /* A signal handler has no other way to it. */
+
+static void on_signal(int number) {
+    (void)number;
+    txf_app *app = stoppable;
+    if (app)
+        txf_app_stop(app);
+}
+
+static void print_usage(const cli_command *only, FILE *out) {
+    fputs("Usage:\n", out);
+    for (const cli_command *const *each = commands; *each; each++)
+        if (!only || only == *each)
+            fprintf(out, "  txflow %s %s\n      %s\n", (*each)->name, (*each)->synopsis, (*each)->summary);
+    fputs("\nExit status: 0 fine, 1 failed while running, 2 bad usage or flow file.\n", out);
+}
+
+static int refuse(const cli_command *command, const char *problem, const char *word) {
+    fprintf(stderr, "txflow: error: %s%s\n", problem, word);
+    print_usage(command, stderr);
+    return EXIT_USAGE;
+}
+
+static int parse(const cli_command *command, int count, char **words, cli_arguments *out) {
+    static const struct option options[] = {{"flow", required_argument, NULL, 'f'}, {"drain", no_argument, NULL, 'd'},
+                                            {"connect", no_argument, NULL, 'c'},    {"json", no_argument, NULL, 'j'},
+                                            {"help", no_argument, NULL, 'h'},       {0}};
+    opterr = 0;
+    for (int option; (option = getopt_long(count, words, ":h", options, NULL)) != -1;) {
+        if (option == 'h') {
+            print_usage(command, stdout);
+            return EXIT_SUCCESS;
+        }
+        if (!strchr(command->options, option))
+            return refuse(command, option == ':' ? "a value must follow " : "unknown option ", words[optind - 1]);
+        if (option == 'f')
+            out->flows[out->flow_count++] = optarg;
+        out->drain |= option == 'd';
+        out->connect |= option == 'c';
+        out->json |= option == 'j';
+    }
+    if (count - optind != 1 + command->operands)
+        return refuse(command, "wrong number of arguments for ", command->name);
+    out->operands = words + optind + 1;
+    return PROCEED;
+}
+
+static int execute(const cli_command *command, const cli_arguments *arguments) {
+    txf_app *app;
+    txf_error error;
+    txf_status status = txf_app_load(&app, arguments->operands[-1], &error);
+    if (status == TXF_OK) {
+        stoppable = app;
+        struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)(SA_RESTART | SA_RESETHAND)};
+        sigaction(SIGTERM, &action, NULL);
+        sigaction(SIGINT, &action, NULL);
+        signal(SIGPIPE, SIG_IGN);
+        status = command->run(app, arguments, &error);
+        stoppable = NULL;
+    }
+    if (status != TXF_OK)
+        txf_app_print_error(app, &error, stderr);
+    if (status == TXF_UNKNOWN)
+        _Exit(EXIT_FAILURE);
+    txf_app_free(app);
+    return status == TXF_OK ? EXIT_SUCCESS : status == TXF_INVALID ? EXIT_USAGE : EXIT_FAILURE;
+}
+
+int main(int count, char **words) {
+    if (count < 2)
+        return refuse(NULL, "no command given", "");
+    if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0 || strcmp(words[1], "help") == 0) {
+        print_usage(NULL, stdout);
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(words[1], "--version") == 0)
+        return printf("txflow %s\n", txf_version()) < 0;
+    const cli_command *const *command = commands;
+    while (*command && strcmp((*command)->name, words[1]) != 0)
+        command++;
+    if (!*command)
+        return refuse(NULL, "unknown command ", words[1]);
+    const char *flows[count];
+    cli_arguments arguments = {.flows = flows};
+    int result = parse(*command, count - 1, words + 1, &arguments);
+    return result == PROCEED ? execute(*command, &arguments) : result;
+}

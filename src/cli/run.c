@@ -1,0 +1,15 @@
+#include "cli/command.h"
+
+static txf_status run(txf_app *app, const cli_arguments *arguments, txf_error *error) {
+    txf_run_options options = {
+        .flows = arguments->flows, .flow_count = arguments->flow_count, .drain = arguments->drain};
+    return txf_app_run(app, &options, error);
+}
+
+const cli_command cli_run = {
+    .name = "run",
+    .synopsis = "FILE [--flow NAME]... [--drain]",
+    .summary = "Run the flows until SIGTERM or SIGINT or, with --drain, until they have caught up.",
+    .options = "fd",
+    .run = run,
+};

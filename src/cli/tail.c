@@ -1,0 +1,14 @@
+#include "cli/command.h"
+
+static txf_status run(txf_app *app, const cli_arguments *arguments, txf_error *error) {
+    return txf_app_tail(app, arguments->operands[0], arguments->operands[1], arguments->drain, stdout, error);
+}
+
+const cli_command cli_tail = {
+    .name = "tail",
+    .synopsis = "FILE RESOURCE TOPIC [--drain]",
+    .summary = "Print the committed bodies, one a line, consuming nothing. --drain stops at the end.",
+    .operands = 2,
+    .options = "d",
+    .run = run,
+};

@@ -1,0 +1,111 @@
+#include "flow/expression.h"
+
+#include "base/map.h"
+#include "base/text.h"
+#include "flow/lexer.h"
+#include "flow/sandbox.h"
+#include "flow/shortcut.h"
+
+#define TEXT_HINT "For text, put Lua's quotes inside YAML's, as in '\"PAID\"'."
+
+static const char keywords[] = "and break do else elseif end false for function goto if in local nil not or repeat "
+                               "return then true until while";
+
+static txf_status check_habits(const txf_node *node, const char *source, txf_error *error) {
+    static const char *const habits[][2] = {{"!=", "In Lua, write ~=."},
+                                            {"!", "In Lua, write not."},
+                                            {"&&", "In Lua, write and."},
+                                            {"||", "In Lua, write or."}};
+    txf_token last = {0};
+    for (txf_token token; (token = txf_lex(&source)).kind != TXF_TOKEN_END; last = token) {
+        for (size_t i = 0; i < TXF_COUNT(habits); i++)
+            if (txf_bytes_is(token.text, habits[i][0]))
+                return txf_refuse(error, node, habits[i][1], "Lua has no operator %s", habits[i][0]);
+        if ((txf_bytes_is(token.text, "null") && txf_is_one_of(last.text, "== ~=")) ||
+            (txf_bytes_is(last.text, "null") && txf_is_one_of(token.text, "== ~=")))
+            return txf_refuse(error, node, "Compare with nil.", "JSON null reads as nil, so it never equals null");
+    }
+    return TXF_OK;
+}
+
+/* 007 is 7 to Lua, and 2027-01-02 is 2024. */
+static bool is_text_that_looks_like_numbers(const char *source) {
+    size_t size = strlen(source);
+    if (strspn(source, "0123456789-") != size)
+        return false;
+    return (source[0] == '0' && size > 1) || (size > 1 && strchr(source + 1, '-'));
+}
+
+static void collect_locals(const char *source, txf_map *locals) {
+    bool declaring = false;
+    for (txf_token token; (token = txf_lex(&source)).kind != TXF_TOKEN_END;) {
+        if (txf_is_one_of(token.text, "local for function goto ::"))
+            declaring = true;
+        else if (declaring && token.kind == TXF_TOKEN_NAME && !txf_is_one_of(token.text, keywords))
+            txf_map_put(locals, token.text, locals);
+        else
+            declaring &= txf_is_one_of(token.text, ", ( < >");
+    }
+}
+
+static txf_status check_globals(const txf_loader *loader, const txf_node *node, const char *source,
+                                const txf_map *locals, txf_error *error) {
+    txf_token last = {0};
+    for (txf_token token; (token = txf_lex(&source)).kind != TXF_TOKEN_END; last = token) {
+        const char *ahead = source;
+        bool is_field = txf_is_one_of(last.text, ". :") ||
+                        (txf_is_one_of(last.text, "{ , ;") && txf_bytes_is(txf_lex(&ahead).text, "="));
+        if (token.kind != TXF_TOKEN_NAME || is_field || txf_is_one_of(token.text, keywords) ||
+            txf_map_get(locals, token.text))
+            continue;
+        if (txf_bytes_is(token.text, "error") && !loader->has_error)
+            return txf_refuse(error, node, "Use it in failure steps. To fail, use the step throw.",
+                              "there is no error here");
+        if (txf_is_one_of(token.text, TXF_ROOT_NAMES " " TXF_LUA_GLOBALS))
+            continue;
+        txf_nearest nearest = {.wanted = token.text};
+        txf_nearest_offer_words(&nearest, TXF_ROOT_NAMES " " TXF_LUA_GLOBALS);
+        const char *hint =
+            nearest.distance <= 2 && nearest.distance < token.text.size / 2 + 1
+                ? txf_arena_printf(loader->arena, "Did you mean \"%.*s\"? " TEXT_HINT, TXF_SHOW(nearest.best))
+                : "A field of the message is body.NAME. " TEXT_HINT;
+        return txf_refuse(error, node, hint, "unknown global \"%.*s\"", TXF_SHOW(token.text));
+    }
+    return TXF_OK;
+}
+
+txf_status txf_compile_expression(txf_loader *loader, const txf_node *node, const char *source, txf_expression **out,
+                                  txf_error *error) {
+    TXF_RETURN_ON_ERROR(check_habits(node, source, error));
+    if (is_text_that_looks_like_numbers(source))
+        return txf_refuse(error, node, TEXT_HINT, "Lua would read %s as arithmetic on numbers", source);
+    if (txf_lua_check_syntax(source, error)) {
+        txf_error_hint(error, strstr(source, "${") ? "${...} is not expanded in Lua. Write env.NAME."
+                                                   : "This value is a Lua expression. " TEXT_HINT);
+        return txf_error_place(error, node->place);
+    }
+    txf_map locals = {0};
+    collect_locals(source, &locals);
+    txf_status status = check_globals(loader, node, source, &locals, error);
+    txf_map_free(&locals);
+    *out = txf_arena_take(loader->arena, sizeof **out);
+    **out = (txf_expression){source, txf_shortcut_compile(source, loader->arena)};
+    return status;
+}
+
+txf_status txf_load_expression(txf_loader *loader, const txf_node *node, const char *what, txf_expression **out,
+                               txf_error *error) {
+    const char *source;
+    if (node->kind != TXF_NODE_SCALAR)
+        return txf_refuse(error, node, "To build a table, put Lua's braces in quotes, as in \"{id = body.id}\".",
+                          "%s must be a Lua expression, and is a YAML %s", what,
+                          node->kind == TXF_NODE_MAP ? "map" : "list");
+    TXF_RETURN_ON_ERROR(txf_node_code(node, what, true, &source, error));
+    return txf_compile_expression(loader, node, source, out, error);
+}
+
+txf_status txf_evaluate(const txf_expression *expression, txf_frame *frame, txf_value *out, txf_error *error) {
+    if (expression->shortcut && txf_shortcut_evaluate(expression->shortcut, frame, out))
+        return TXF_OK;
+    return txf_lua_evaluate(expression->source, frame, out, error);
+}

@@ -1,0 +1,172 @@
+#include "flow/frame.h"
+
+txf_headers txf_frame_headers(txf_frame *frame) {
+    if (!frame->has_headers) {
+        const txf_input *input = frame->delivery->input;
+        frame->headers = input->ops->headers(input, frame->delivery->message, &frame->txn->arena);
+        frame->has_headers = true;
+    }
+    return frame->headers;
+}
+
+txf_status txf_frame_parse_body(txf_frame *frame, txf_error *error) {
+    if (!frame->has_json)
+        TXF_RETURN_ON_ERROR(txf_json_parse(&frame->json, frame->raw, &frame->worker->scratch, error));
+    frame->has_json = true;
+    return TXF_OK;
+}
+
+static txf_variable *find_variable(const txf_frame *frame, txf_bytes name) {
+    txf_variable *variable = frame->variables;
+    while (variable && !txf_bytes_equal(variable->name, name))
+        variable = variable->next;
+    return variable;
+}
+
+static txf_value get_member(txf_frame *frame, txf_root root, txf_bytes name, txf_arena *arena) {
+    const txf_delivery *delivery = frame->delivery;
+    if (root == TXF_ROOT_HEADERS) {
+        const txf_header *header = txf_headers_find(txf_frame_headers(frame), name);
+        return header ? txf_string_value(header->value) : TXF_MISSING_VALUE;
+    }
+    if (root == TXF_ROOT_VARS) {
+        const txf_variable *variable = find_variable(frame, name);
+        return variable ? variable->value : TXF_MISSING_VALUE;
+    }
+    if (root == TXF_ROOT_META && txf_bytes_is(name, "attempt"))
+        return (txf_value){TXF_NUMBER, txf_arena_integer(arena, delivery->attempt)};
+    if (root == TXF_ROOT_META)
+        return delivery->input->ops->meta(delivery->input, delivery->message, name, arena);
+    const txf_error *cause = root == TXF_ROOT_ERROR ? delivery->cause : NULL;
+    const char *text = !cause                          ? NULL
+                       : txf_bytes_is(name, "message") ? cause->message
+                       : txf_bytes_is(name, "code")    ? cause->code
+                       : txf_bytes_is(name, "step")    ? cause->place
+                                                       : NULL;
+    return text ? txf_string_value(txf_bytes_of(text)) : TXF_MISSING_VALUE;
+}
+
+static txf_status add_member(txf_buffer *object, txf_bytes name, txf_value value, txf_error *error) {
+    txf_buffer_add_text(object, object->size > 1 ? "," : "");
+    TXF_RETURN_ON_ERROR(txf_json_add_string(object, name, error));
+    txf_buffer_add_char(object, ':');
+    return txf_json_add_value(object, value, error);
+}
+
+static txf_status add_members(txf_frame *frame, txf_root root, txf_buffer *object, txf_arena *arena, txf_error *error) {
+    static const char *const error_fields[] = {"message", "code", "step"};
+    if (root == TXF_ROOT_META)
+        return txf_fail_coded(error, TXF_INVALID, "expression", "meta can only be read by its fields, as in meta.id");
+    txf_headers headers = root == TXF_ROOT_HEADERS ? txf_frame_headers(frame) : (txf_headers){0};
+    for (size_t i = 0; i < headers.count; i++)
+        TXF_RETURN_ON_ERROR(add_member(object, headers.items[i].name, txf_string_value(headers.items[i].value), error));
+    for (const txf_variable *each = root == TXF_ROOT_VARS ? frame->variables : NULL; each; each = each->next)
+        TXF_RETURN_ON_ERROR(add_member(object, each->name, each->value, error));
+    for (size_t i = 0; root == TXF_ROOT_ERROR && i < TXF_COUNT(error_fields); i++) {
+        txf_bytes name = txf_bytes_of(error_fields[i]);
+        TXF_RETURN_ON_ERROR(add_member(object, name, get_member(frame, root, name, arena), error));
+    }
+    return TXF_OK;
+}
+
+/* Parses what it has built, since that may be nested deeper than any of its parts. */
+static txf_status as_value(txf_bytes text, txf_arena *arena, txf_value *out, txf_error *error) {
+    txf_json json;
+    TXF_RETURN_ON_ERROR(txf_json_parse(&json, text, arena, error));
+    *out = txf_json_get(&json, NULL, 0, arena);
+    return TXF_OK;
+}
+
+static txf_status get_whole(txf_frame *frame, txf_root root, txf_arena *arena, txf_value *out, txf_error *error) {
+    txf_buffer object = {0};
+    txf_buffer_add_char(&object, '{');
+    txf_status status = add_members(frame, root, &object, arena, error);
+    txf_buffer_add_char(&object, '}');
+    txf_bytes text = txf_buffer_finish(&object, arena);
+    return status ? status : as_value(text, arena, out, error);
+}
+
+txf_status txf_frame_get(txf_frame *frame, const txf_path *path, txf_arena *arena, txf_value *out, txf_error *error) {
+    if (path->root == TXF_ROOT_BODY && frame->raw.data && frame->worker->flow->format == TXF_FORMAT_JSON) {
+        TXF_RETURN_ON_ERROR(txf_frame_parse_body(frame, error));
+        *out = txf_json_get(&frame->json, path->selectors, path->depth, arena);
+        return TXF_OK;
+    }
+    if (path->root <= TXF_ROOT_KEY) {
+        *out = path->depth ? TXF_MISSING_VALUE : txf_string_value(path->root == TXF_ROOT_KEY ? frame->key : frame->raw);
+        return TXF_OK;
+    }
+    if (path->depth == 0)
+        return get_whole(frame, path->root, arena, out, error);
+    txf_bytes name = path->selectors[0].name;
+    *out = name.data ? get_member(frame, path->root, name, arena) : TXF_MISSING_VALUE;
+    if (path->depth > 1 && txf_value_is_container(*out)) {
+        txf_json json = txf_json_open(*out, &frame->worker->scratch);
+        *out = txf_json_get(&json, path->selectors + 1, path->depth - 1, arena);
+    } else if (path->depth > 1) {
+        *out = TXF_MISSING_VALUE;
+    }
+    return TXF_OK;
+}
+
+txf_headers txf_headers_with(txf_headers headers, txf_bytes name, txf_value value, txf_arena *arena) {
+    headers = txf_headers_without(headers, name, arena);
+    return value.kind == TXF_MISSING ? headers : txf_headers_append(headers, (txf_header){name, value.text}, arena);
+}
+
+static txf_status set_body(txf_frame *frame, const txf_path *path, txf_value value, txf_error *error) {
+    bool is_text = frame->worker->flow->format == TXF_FORMAT_TEXT;
+    if (path->depth && (is_text || !frame->raw.data))
+        return txf_fail(error, TXF_INVALID, is_text ? "the body is text" : "the message is a tombstone");
+    if (path->depth)
+        TXF_RETURN_ON_ERROR(txf_frame_parse_body(frame, error));
+    txf_bytes raw = value.text;
+    if (path->depth || (!is_text && value.kind != TXF_MISSING))
+        TXF_RETURN_ON_ERROR(
+            txf_json_set(&raw, &frame->json, path->selectors, path->depth, value, &frame->txn->arena, error));
+    frame->raw = raw;
+    frame->has_json = false;
+    return TXF_OK;
+}
+
+static txf_status set_variable(txf_frame *frame, const txf_path *path, txf_value value, txf_error *error) {
+    txf_arena *arena = &frame->txn->arena;
+    txf_variable *variable = find_variable(frame, path->selectors[0].name);
+    if (!variable) {
+        variable = txf_arena_take(&frame->worker->scratch, sizeof *variable);
+        *variable = (txf_variable){frame->variables, path->selectors[0].name, TXF_NULL_VALUE};
+        frame->variables = variable;
+    }
+    if (path->depth == 1) {
+        variable->value = value.kind == TXF_MISSING ? TXF_NULL_VALUE : value;
+        return TXF_OK;
+    }
+    if (variable->value.kind == TXF_NULL)
+        variable->value = (txf_value){TXF_OBJECT, path->selectors[1].name.data ? TXF_LITERAL("{}") : TXF_LITERAL("[]")};
+    if (!txf_value_is_container(variable->value))
+        return txf_fail(error, TXF_INVALID, "the variable is not an object");
+    txf_json json = txf_json_open(variable->value, &frame->worker->scratch);
+    txf_bytes text;
+    TXF_RETURN_ON_ERROR(txf_json_set(&text, &json, path->selectors + 1, path->depth - 1, value, arena, error));
+    return as_value(text, arena, &variable->value, error);
+}
+
+txf_status txf_frame_set(txf_frame *frame, const txf_path *path, txf_value value, txf_error *error) {
+    switch (path->root) {
+    case TXF_ROOT_BODY:
+        return set_body(frame, path, value, error);
+    case TXF_ROOT_VARS:
+        return set_variable(frame, path, value, error);
+    case TXF_ROOT_HEADERS:
+        frame->headers = txf_headers_with(txf_frame_headers(frame), path->selectors[0].name, value, &frame->txn->arena);
+        return TXF_OK;
+    case TXF_ROOT_KEY:
+        frame->key = value.text;
+        return TXF_OK;
+    default:
+        TXF_CHECK(path->root == TXF_ROOT_RAW);
+        frame->raw = value.text;
+        frame->has_json = false;
+        return TXF_OK;
+    }
+}

@@ -1,0 +1,133 @@
+/* The globals of an expression: the harmless part of Lua's library, and txflow's helpers. */
+#include "flow/lua_state.h"
+
+#include <lualib.h>
+
+static int refuse_change(lua_State *state) {
+    return luaL_error(state, "globals and libraries cannot be changed");
+}
+
+void txf_lua_freeze(lua_State *state) {
+    lua_newtable(state);
+    lua_newtable(state);
+    lua_rotate(state, -3, -1);
+    lua_setfield(state, -2, "__index");
+    lua_pushcfunction(state, refuse_change);
+    lua_setfield(state, -2, "__newindex");
+    lua_setmetatable(state, -2);
+}
+
+static int helper_len(lua_State *state) {
+    lua_Integer count = 0;
+    if (lua_istable(state, 1))
+        for (lua_pushnil(state); lua_next(state, 1); lua_pop(state, 1))
+            count++;
+    else if (!lua_isnoneornil(state, 1))
+        count = luaL_len(state, 1);
+    lua_pushinteger(state, count);
+    return 1;
+}
+
+static int helper_array(lua_State *state) {
+    int count = lua_gettop(state);
+    lua_createtable(state, count, 0);
+    for (int i = 1; i <= count; i++) {
+        if (lua_isnil(state, i))
+            lua_pushlightuserdata(state, NULL);
+        else
+            lua_pushvalue(state, i);
+        lua_rawseti(state, -2, i);
+    }
+    txf_lua_mark_array(state, -1);
+    return 1;
+}
+
+static int helper_now(lua_State *state) {
+    char text[TXF_TIMESTAMP_SIZE];
+    txf_format_wall_time(text);
+    lua_pushstring(state, text);
+    return 1;
+}
+
+static int helper_uuid(lua_State *state) {
+    char text[TXF_UUID_SIZE];
+    txf_uuid(txf_lua_of(state)->frame->txn->plan->decider->host, text);
+    lua_pushstring(state, text);
+    return 1;
+}
+
+static int json_encode(lua_State *state) {
+    txf_lua *lua = txf_lua_of(state);
+    luaL_checkany(state, 1);
+    txf_value value = txf_lua_to_value(state, 1);
+    lua->json.size = 0;
+    txf_lua_raise_if(state, txf_json_add_value(&lua->json, value, &lua->error));
+    lua_pushlstring(state, lua->json.data, lua->json.size);
+    return 1;
+}
+
+static int json_decode(lua_State *state) {
+    txf_arena *scratch = txf_lua_scratch(state);
+    txf_bytes text;
+    text.data = luaL_checklstring(state, 1, &text.size);
+    txf_json json;
+    txf_lua_raise_if(state, txf_json_parse(&json, txf_arena_copy(scratch, text), scratch, &txf_lua_of(state)->error));
+    txf_lua_push_value(state, txf_json_get(&json, NULL, 0, scratch));
+    return 1;
+}
+
+static int read_environment(lua_State *state) {
+    lua_pushstring(state, getenv(luaL_checkstring(state, 2)));
+    return 1;
+}
+
+/* Repeating nothing takes no memory, so Lua's own would loop unchecked for as long as it is told to. */
+static int bounded_rep(lua_State *state) {
+    if (luaL_checkinteger(state, 2) > TXF_LUA_MEMORY)
+        return luaL_error(state, "string.rep is asked for too many copies");
+    return lua_tocfunction(state, lua_upvalueindex(1))(state);
+}
+
+/* Adds one of Lua's libraries to the table on top, without the functions named. */
+static void add_library(lua_State *state, const char *name, lua_CFunction open, const char *const *unwanted) {
+    lua_pushcfunction(state, open);
+    lua_call(state, 0, 1);
+    for (; *unwanted; unwanted++) {
+        lua_pushnil(state);
+        lua_setfield(state, -2, *unwanted);
+    }
+    if (open == luaopen_string) {
+        lua_getfield(state, -1, "rep");
+        lua_pushcclosure(state, bounded_rep, 1);
+        lua_setfield(state, -2, "rep");
+    }
+    txf_lua_freeze(state);
+    lua_setfield(state, -2, name);
+}
+
+void txf_lua_push_library(lua_State *state) {
+    static const luaL_Reg helpers[] = {
+        {"len", helper_len}, {"array", helper_array}, {"now", helper_now}, {"uuid", helper_uuid}, {0}};
+    static const luaL_Reg json[] = {{"encode", json_encode}, {"decode", json_decode}, {0}};
+    static const char *const basics[] = {"pairs", "ipairs", "select", "tonumber", "tostring", "type", "assert"};
+    luaL_newlib(state, helpers);
+    lua_pushcfunction(state, luaopen_base);
+    lua_call(state, 0, 1);
+    for (size_t i = 0; i < TXF_COUNT(basics); i++) {
+        lua_getfield(state, -1, basics[i]);
+        lua_setfield(state, -3, basics[i]);
+    }
+    lua_pop(state, 1);
+    add_library(state, "string", luaopen_string, (const char *[]){"dump", NULL});
+    add_library(state, "table", luaopen_table, (const char *[]){"move", NULL});
+    add_library(state, "math", luaopen_math, (const char *[]){"random", "randomseed", NULL});
+    add_library(state, "utf8", luaopen_utf8, (const char *[]){NULL});
+    luaL_newlib(state, json);
+    txf_lua_freeze(state);
+    lua_setfield(state, -2, "json");
+    lua_pushcfunction(state, read_environment);
+    txf_lua_freeze(state);
+    lua_setfield(state, -2, "env");
+    lua_pushlightuserdata(state, NULL);
+    lua_setfield(state, -2, "null");
+}

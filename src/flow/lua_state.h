@@ -1,0 +1,41 @@
+/* What the files of the sandbox share. Functions that take the state raise Lua errors. */
+#ifndef TXF_FLOW_LUA_STATE_H
+#define TXF_FLOW_LUA_STATE_H
+
+#include <lauxlib.h>
+#include <lua.h>
+
+#include "base/map.h"
+#include "flow/frame.h"
+
+enum { TXF_LUA_MEMORY = 64 << 20 };
+
+typedef struct txf_lua {
+    lua_State *state;
+    size_t memory;
+    txf_frame *frame;
+    txf_time deadline; /* In the thread's own processor time. 0 until the evaluation has run for a while. */
+    txf_error error;   /* Set if txflow, and not Lua, raised the error. */
+    txf_buffer json;
+    txf_map digits; /* From the bits of a float to the JSON that it came from. */
+    int body;       /* A reference to this evaluation's view of the body, or LUA_NOREF. */
+} txf_lua;
+
+static inline txf_lua *txf_lua_of(lua_State *state) {
+    return *(txf_lua **)lua_getextraspace(state);
+}
+
+/* lua_values.c */
+void txf_lua_open_values(lua_State *state);
+txf_arena *txf_lua_scratch(lua_State *state);
+void txf_lua_raise_if(lua_State *state, txf_status status); /* The error must be in txf_lua_of(state)->error. */
+void txf_lua_push_value(lua_State *state, txf_value value);
+void txf_lua_push_root(lua_State *state, txf_root root);
+void txf_lua_mark_array(lua_State *state, int index);
+txf_value txf_lua_to_value(lua_State *state, int index); /* It lives in the scratch arena, or in Lua. */
+
+/* lua_library.c. Pushes the table of globals. */
+void txf_lua_push_library(lua_State *state);
+void txf_lua_freeze(lua_State *state); /* Replaces the table or function on top with a table that only reads it. */
+
+#endif

@@ -1,0 +1,39 @@
+#include "flow/number.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+
+txf_number txf_number_parse(txf_bytes text, txf_arena *arena) {
+    txf_number number = {0};
+    number.is_integer = txf_parse_integer(text, &number.integer);
+    number.real = number.is_integer ? (double)number.integer : strtod(txf_arena_text(arena, text), NULL);
+    return number;
+}
+
+txf_bytes txf_number_format(double real, txf_arena *arena) {
+    if (!isfinite(real))
+        return TXF_NULL_BYTES;
+    if (fabs(real) < 1e15 && real == (double)(int64_t)real) /* 10 / 2 is 5, which an integer column takes. */
+        return txf_arena_integer(arena, (int64_t)real);
+    char text[32];
+    for (int digits = DBL_DIG;; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, real);
+        if (strtod(text, NULL) == real)
+            return txf_arena_copy(arena, txf_bytes_of(text));
+    }
+}
+
+bool txf_number_is_inexact(txf_bytes text) {
+    size_t seen = 0;
+    size_t significant = 0;
+    for (size_t i = 0; i < text.size && (text.data[i] | 0x20) != 'e'; i++) {
+        seen += txf_is_digit(text.data[i]) && (seen || text.data[i] != '0');
+        if (text.data[i] >= '1' && text.data[i] <= '9')
+            significant = seen;
+    }
+    return significant > DBL_DIG;
+}

@@ -1,0 +1,21 @@
+/* Between JSON's numbers and Lua's. */
+#ifndef TXF_FLOW_NUMBER_H
+#define TXF_FLOW_NUMBER_H
+
+#include "base/arena.h"
+
+typedef struct txf_number {
+    bool is_integer;
+    int64_t integer;
+    double real; /* Set for an integer too. */
+} txf_number;
+
+txf_number txf_number_parse(txf_bytes text, txf_arena *arena);
+
+/* The fewest digits that read back as the same number. Null for infinity and NaN, which JSON cannot hold. */
+txf_bytes txf_number_format(double real, txf_arena *arena);
+
+/* Whether the text has more significant digits than a double is sure to keep. */
+bool txf_number_is_inexact(txf_bytes text);
+
+#endif

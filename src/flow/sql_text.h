@@ -1,0 +1,27 @@
+/* Finds the parameters and the statements in a user's SQL. */
+#ifndef TXF_FLOW_SQL_TEXT_H
+#define TXF_FLOW_SQL_TEXT_H
+
+#include "flow/frame.h"
+#include "flow/loader.h"
+
+typedef struct txf_parameter {
+    txf_path path;
+    bool optional; /* Written with a ?, so that a missing field binds as NULL. */
+} txf_parameter;
+
+typedef struct txf_sql {
+    txf_statement statement;
+    const txf_parameter *parameters;
+    size_t parameter_count;
+    struct txf_sql *next;
+} txf_sql;
+
+/* Splits the text at its semicolons. *out is NULL if there is no statement. */
+txf_status txf_sql_parse(txf_sql **out, const char *text, const char *place, txf_arena *arena, txf_error *error);
+
+txf_status txf_load_sql(txf_loader *loader, const txf_node *node, txf_sql **out, txf_error *error);
+txf_status txf_load_script(txf_loader *loader, const txf_node *node, const char *what, const char **out,
+                           txf_error *error);
+
+#endif

@@ -1,0 +1,45 @@
+#include "flow/step.h"
+
+typedef struct dedupe_step {
+    txf_expression *id;
+    txf_steps *on_repeat;
+    const txf_node *resource_name;
+} dedupe_step;
+
+static const txf_option options[] = {
+    {.key = "dedupe",
+     .type = TXF_OPTION_EXPRESSION,
+     .offset = offsetof(dedupe_step, id),
+     .doc = "The id to claim. If the flow has claimed it before, the message's remaining steps are skipped."},
+    {.key = "on_repeat",
+     .type = TXF_OPTION_STEPS,
+     .offset = offsetof(dedupe_step, on_repeat),
+     .doc = "Steps for a repeat."},
+    TXF_RESOURCE_OPTION(dedupe_step),
+    {0},
+};
+
+static txf_status finish(void *step, txf_loader *loader, const txf_node *node, txf_error *error) {
+    (void)step;
+    txf_resource *database;
+    return txf_load_written_resource(loader, node, TXF_DATABASE, &database, error);
+}
+
+static txf_status run(const void *step, txf_frame *frame, txf_error *error) {
+    const dedupe_step *self = step;
+    txf_value id;
+    TXF_RETURN_ON_ERROR(txf_evaluate(self->id, frame, &id, error));
+    /* An empty id would make every later message without one a repeat. */
+    if (id.text.size == 0)
+        return txf_fail_coded(error, TXF_INVALID, "missing-field", "cannot dedupe: %s is %s", self->id->source,
+                              id.text.data ? "empty" : "nil");
+    bool first;
+    TXF_RETURN_ON_ERROR(txf_txn_dedupe(frame->txn, id.text, &first, error));
+    if (first)
+        return TXF_OK;
+    TXF_RETURN_ON_ERROR(txf_run_steps(self->on_repeat, frame, error));
+    frame->ended = true;
+    return TXF_OK;
+}
+
+const txf_step_type txf_dedupe_step = {options, sizeof(dedupe_step), finish, run};

@@ -1,0 +1,72 @@
+/* A dead letter is the original record, with the headers that Spring Kafka gives one. */
+#include "listener/internal.h"
+
+#include "base/text.h"
+
+typedef struct letter_builder {
+    txf_record record;
+    const txf_delivery *delivery;
+    txf_arena *arena;
+} letter_builder;
+
+static void add(letter_builder *letter, const char *name, txf_bytes value) {
+    if (value.data)
+        letter->record.headers =
+            txf_headers_append(letter->record.headers, (txf_header){txf_bytes_of(name), value}, letter->arena);
+}
+
+/* A record that fails again keeps where it came from, and only the latest error. */
+static void replace(letter_builder *letter, const char *name, const char *value) {
+    letter->record.headers = txf_headers_without(letter->record.headers, txf_bytes_of(name), letter->arena);
+    add(letter, name, txf_bytes_of(value));
+}
+
+static txf_bytes meta(const letter_builder *letter, const char *name) {
+    const txf_input *input = letter->delivery->input;
+    return input->ops->meta(input, letter->delivery->message, txf_bytes_of(name), letter->arena).text;
+}
+
+static txf_bytes big_endian(const letter_builder *letter, txf_bytes decimal, size_t size) {
+    int64_t number = 0;
+    if (!txf_parse_integer(decimal, &number))
+        return TXF_NULL_BYTES;
+    char *bytes = txf_arena_take(letter->arena, size);
+    txf_write_integer(bytes, (uint64_t)number, size);
+    return (txf_bytes){bytes, size};
+}
+
+static void add_origin(letter_builder *letter) {
+    add(letter, "kafka_dlt-original-topic", meta(letter, "topic"));
+    add(letter, "kafka_dlt-original-partition", big_endian(letter, meta(letter, "partition"), 4));
+    add(letter, "kafka_dlt-original-offset", big_endian(letter, meta(letter, "offset"), 8));
+    add(letter, "kafka_dlt-original-timestamp", big_endian(letter, meta(letter, "timestamp"), 8));
+    add(letter, "kafka_dlt-original-timestamp-type", meta(letter, "timestamp_type"));
+    add(letter, "kafka_dlt-original-consumer-group", meta(letter, "group"));
+}
+
+txf_status txf_dead_letter(void *listener, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {
+    const txf_listener_setup *setup = &((txf_listener *)listener)->setup;
+    const txf_message *message = delivery->message;
+    const txf_error *cause = delivery->cause;
+    letter_builder letter = {.delivery = delivery, .arena = &txn->arena};
+    letter.record = (txf_record){
+        .topic = txf_bytes_of(setup->dead_letter_topic),
+        .key = message->key,
+        .value = message->raw,
+        .headers = delivery->input->ops->headers(delivery->input, message, letter.arena),
+        .partition = TXF_ANY_PARTITION,
+        .topic_is_literal = true,
+        .dead_letter = true,
+    };
+    replace(&letter, "kafka_dlt-exception-fqcn", cause->status == TXF_INVALID ? "txflow.Invalid" : "txflow.Failed");
+    replace(&letter, "kafka_dlt-exception-cause-fqcn", cause->code[0] ? cause->code : NULL);
+    replace(&letter, "kafka_dlt-exception-message", cause->message);
+    replace(&letter, "kafka_dlt-exception-stacktrace",
+            txf_arena_printf(letter.arena, "%s\n\tat flow %s (%s)", cause->message, setup->plan->flow, cause->place));
+    if (delivery->input->partitioned) {
+        letter.record.partition = message->lane->number;
+        add_origin(&letter);
+    }
+    replace(&letter, "txflow-flow", setup->plan->flow);
+    return txf_txn_dead_letter(txn, message->lane->source, &letter.record, cause, error);
+}

@@ -1,0 +1,61 @@
+#ifndef TXF_LISTENER_INTERNAL_H
+#define TXF_LISTENER_INTERNAL_H
+
+#include "listener/listener.h"
+
+/* What is to be done with the culprit once the messages before it have committed. */
+typedef enum txf_verdict { TXF_VERDICT_NONE, TXF_VERDICT_ALONE, TXF_VERDICT_RECOVER, TXF_VERDICT_BURY } txf_verdict;
+
+/* Keeps a wait from filling the log. */
+typedef struct txf_complaint {
+    uint64_t hash;
+    txf_time again_at;
+} txf_complaint;
+
+struct txf_listener {
+    txf_listener_setup setup;
+    txf_listener_status status;
+    txf_host *host;
+    txf_input *input;
+    txf_txn txn;
+
+    bool claimed;
+    uint64_t generation; /* The input's, when its lanes were last claimed. */
+    bool claimed_before; /* In this generation. */
+
+    txf_batch batch;
+    size_t next; /* The first message of the batch that is not dealt with. */
+    txf_time taken_at;
+    txf_verdict verdict;
+    size_t culprit;
+    txf_error cause;
+
+    size_t limit;          /* Messages in one transaction. */
+    unsigned wary_commits; /* After a crash, the limit grows slowly for this many commits. */
+    txf_time quickest;     /* The shortest commit seen: what a transaction costs apart from its messages. */
+    unsigned reruns;
+
+    uint32_t outages; /* In a row. */
+    txf_complaint complaint;
+    txf_time horizon_at, goal_check_at, shrink_at;
+    unsigned goal;
+};
+
+/* lanes.c */
+txf_status txf_lanes_claim(txf_listener *listener, txf_error *error);
+void txf_lane_pause(txf_listener *listener, txf_lane *lane, txf_time duration);
+void txf_lanes_pause(txf_listener *listener);
+txf_time txf_lanes_resume(txf_listener *listener); /* Those that are due. Gives the time until the next one is. */
+txf_status txf_lanes_commit_horizons(txf_listener *listener, bool even_if_unmoved, txf_error *error);
+txf_status txf_lanes_mark(txf_listener *listener, bool clean, txf_error *error);
+
+/* run.c */
+txf_status txf_run_next(txf_listener *listener, txf_error *error);
+
+/* dead_letter.c */
+txf_status txf_dead_letter(void *listener, txf_txn *txn, const txf_delivery *delivery, txf_error *error);
+
+/* listener.c */
+void txf_complain(txf_listener *listener, const char *about, const txf_error *error);
+
+#endif

@@ -1,0 +1,272 @@
+/* Chooses the batch's next transaction, runs it, and deals with its failure. */
+#include "listener/internal.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+
+#define LONGEST_LOCKS (100 * TXF_MILLISECOND)
+#define BLOCKED_WAIT TXF_SECOND
+#define DEADLY_WAIT (60 * TXF_SECOND)
+enum { SUSPECT_AFTER_CRASHES = 2, GUILTY_AFTER_DEATHS = 3, FREE_RERUNS = 3 };
+
+static const txf_message *message_at(const txf_listener *listener, size_t index) {
+    return &listener->batch.messages.items[index];
+}
+
+static bool is_suspect(const txf_listener *listener, const txf_lane *lane) {
+    return listener->setup.gate && lane->committed.crashes >= SUSPECT_AFTER_CRASHES;
+}
+
+static bool runs_alone(const txf_listener *listener, size_t index) {
+    const txf_lane *lane = message_at(listener, index)->lane;
+    return (listener->verdict && listener->culprit == index) || lane->committed.attempts || is_suspect(listener, lane);
+}
+
+static const char *name_message(txf_listener *listener, const txf_message *message) {
+    const txf_input *input = listener->input;
+    txf_arena *arena = &listener->batch.arena;
+    txf_bytes id = input->ops->meta ? input->ops->meta(input, message, TXF_LITERAL("id"), arena).text : TXF_NULL_BYTES;
+    return id.data ? txf_arena_printf(arena, "message %.*s", TXF_SHOW(id))
+                   : txf_arena_printf(arena, "the next message of %s", message->lane->source);
+}
+
+static txf_status handle_range(txf_listener *listener, size_t end, txf_handler *handler, void *context,
+                               txf_error *error) {
+    txf_txn *txn = &listener->txn;
+    for (size_t i = listener->next; i < end; i++) {
+        const txf_message *message = message_at(listener, i);
+        if (message->lane->running) {
+            txf_checkpoint *to = txf_txn_move(txn, message->lane);
+            to->position = message->after;
+            to->attempts = to->crashes = to->deaths = 0;
+        }
+    }
+    for (size_t i = listener->next; i < end; i++) {
+        const txf_message *message = message_at(listener, i);
+        if (!message->lane->running) /* L3 */
+            continue;
+        txn->message = (int32_t)i;
+        txf_delivery delivery = {listener->input, message, message->lane->committed.attempts + 1,
+                                 handler == listener->setup.handle ? NULL : &listener->cause};
+        if (handler(context, txn, &delivery, error)) {
+            if (error->culprit == TXF_NO_CULPRIT)
+                error->culprit = txn->message;
+            return error->status;
+        }
+    }
+    return TXF_OK;
+}
+
+/* Runs the messages from `next` to `end` in the transaction that is open, and ends it. */
+static txf_status commit_range(txf_listener *listener, size_t end, txf_handler *handler, void *context,
+                               txf_error *error) {
+    txf_txn *txn = &listener->txn;
+    TXF_RETURN_ON_ERROR(txf_txn_end(txn, handle_range(listener, end, handler, context, error), error));
+    for (; listener->next < end; listener->next++) {
+        txf_lane *lane = message_at(listener, listener->next)->lane;
+        lane->held &= !lane->running;
+    }
+    if (listener->culprit < end)
+        listener->verdict = TXF_VERDICT_NONE;
+    listener->status.repeats += txn->repeats;
+    listener->reruns = 0;
+    return TXF_OK;
+}
+
+static txf_status commit_counters(txf_listener *listener, txf_lane *lane, uint32_t attempts, uint32_t deaths,
+                                  txf_error *error) {
+    TXF_RETURN_ON_ERROR(txf_txn_begin(&listener->txn, false, error));
+    txf_checkpoint *to = txf_txn_move(&listener->txn, lane);
+    to->attempts = attempts;
+    to->deaths = deaths;
+    return txf_txn_end(&listener->txn, TXF_OK, error);
+}
+
+static void adjust_limit(txf_listener *listener, size_t count, txf_time elapsed) {
+    listener->quickest = TXF_MIN(listener->quickest, elapsed);
+    txf_time work = elapsed - listener->quickest;
+    if (txf_plan_is_journaled(listener->setup.plan) && work > LONGEST_LOCKS)
+        listener->limit = (size_t)((txf_time)count * LONGEST_LOCKS / work) + 1;
+    else if (count >= listener->limit)
+        listener->limit += listener->wary_commits ? listener->limit / 8 + 1 : listener->limit;
+    listener->wary_commits -= listener->wary_commits > 0;
+    listener->limit = TXF_MIN(listener->limit, (size_t)listener->setup.policy->max_messages);
+}
+
+static void blame(txf_listener *listener, size_t index, txf_verdict verdict) {
+    listener->culprit = index;
+    listener->verdict = verdict;
+}
+
+static bool is_fault_of_message(txf_status status) {
+    return status == TXF_FAILED || status == TXF_INVALID;
+}
+
+/* A few reruns are routine. One that never ends is an outage. */
+static txf_status count_rerun(txf_listener *listener, size_t count, txf_error *error) {
+    txf_log_error(&listener->host->log, TXF_LOG_DEBUG, listener->setup.name, error, "running again");
+    if (++listener->reruns <= FREE_RERUNS)
+        return TXF_OK;
+    listener->limit = (count + 1) / 2;
+    if (count > 1 || listener->reruns <= 10 * FREE_RERUNS)
+        return TXF_OK;
+    listener->reruns = 0;
+    return txf_error_reclass(error, TXF_OUTAGE);
+}
+
+static txf_status run_shared(txf_listener *listener, txf_error *error) {
+    size_t count = 0;
+    size_t end = listener->next;
+    for (; end < listener->batch.messages.count && count < listener->limit; end++) {
+        if (message_at(listener, end)->lane->running) {
+            if (runs_alone(listener, end))
+                break;
+            count++;
+        }
+    }
+    TXF_RETURN_ON_ERROR(txf_txn_begin(&listener->txn, false, error));
+    txf_time began = txf_now(listener->host);
+    txf_status status = commit_range(listener, end, listener->setup.handle, listener->setup.context, error);
+    if (status == TXF_OK) {
+        listener->status.handled += count;
+        adjust_limit(listener, count, txf_now(listener->host) - began);
+        return TXF_OK;
+    }
+    if (status == TXF_RERUN)
+        return count_rerun(listener, count, error);
+    listener->limit = (count + 1) / 2;
+    if (!is_fault_of_message(status) && status != TXF_BLOCKED)
+        return status;
+    if (error->culprit != TXF_NO_CULPRIT || count == 1)
+        blame(listener, count == 1 ? listener->next : (size_t)error->culprit, TXF_VERDICT_ALONE);
+    return TXF_OK;
+}
+
+static void make_wait(txf_listener *listener, const char *why, txf_time duration, const txf_error *error) {
+    const txf_message *message = message_at(listener, listener->next);
+    const char *name = name_message(listener, message);
+    txf_complain(listener, txf_arena_printf(&listener->batch.arena, "%s %s", why, name), error);
+    txf_lane_pause(listener, message->lane, duration);
+    listener->verdict = TXF_VERDICT_NONE;
+}
+
+static void hold(txf_listener *listener, txf_time duration, const txf_error *error) {
+    message_at(listener, listener->next)->lane->held = true;
+    make_wait(listener, "paused at", duration, error);
+}
+
+static void give_up(txf_listener *listener, const txf_error *cause, bool recover) {
+    listener->cause = *cause;
+    txf_log_redact_error(&listener->host->log, &listener->cause);
+    blame(listener, listener->next, recover ? TXF_VERDICT_RECOVER : TXF_VERDICT_BURY);
+}
+
+/* L2 */
+static txf_status charge_attempt(txf_listener *listener, const txf_error *cause, txf_error *error) {
+    const txf_policy *policy = listener->setup.policy;
+    const txf_message *message = message_at(listener, listener->next);
+    uint32_t attempts = message->lane->committed.attempts + 1;
+    bool last = cause->status == TXF_INVALID || attempts >= policy->attempts ||
+                (policy->never && txf_is_one_of(txf_bytes_of(cause->code), policy->never));
+    if (last && listener->setup.plan->dead_letters) {
+        give_up(listener, cause, listener->setup.recover != NULL);
+        return TXF_OK;
+    }
+    TXF_RETURN_ON_ERROR(commit_counters(listener, message->lane, attempts, 0, error));
+    txf_time wait = txf_backoff(policy->backoff, policy->max_backoff, attempts - 1);
+    if (last) {
+        hold(listener, TXF_MAX(wait, BLOCKED_WAIT), cause);
+        return TXF_OK;
+    }
+    txf_log_error(&listener->host->log, TXF_LOG_INFO, listener->setup.name, cause,
+                  "attempt %" PRIu32 " of %" PRId64 " failed for %s", attempts, policy->attempts,
+                  name_message(listener, message));
+    txf_lane_pause(listener, message->lane, wait);
+    listener->verdict = TXF_VERDICT_NONE;
+    return TXF_OK;
+}
+
+static txf_status report_disposal(txf_listener *listener, const txf_message *message, txf_verdict verdict) {
+    listener->status.dead_letters += verdict == TXF_VERDICT_BURY;
+    txf_log_error(&listener->host->log, TXF_LOG_WARN, listener->setup.name, &listener->cause, "%s %s",
+                  name_message(listener, message),
+                  verdict == TXF_VERDICT_BURY ? "is now a dead letter" : "went to the failure steps");
+    return TXF_OK;
+}
+
+static txf_status run_alone(txf_listener *listener, txf_verdict verdict, txf_error *error) {
+    const txf_listener_setup *setup = &listener->setup;
+    const txf_message *message = message_at(listener, listener->next);
+    txf_handler *handler = verdict == TXF_VERDICT_BURY      ? txf_dead_letter
+                           : verdict == TXF_VERDICT_RECOVER ? setup->recover
+                                                            : setup->handle;
+    TXF_RETURN_ON_ERROR(txf_txn_begin(&listener->txn, true, error));
+    void *context = verdict == TXF_VERDICT_BURY ? listener : setup->context;
+    txf_status status = commit_range(listener, listener->next + 1, handler, context, error);
+    if (status == TXF_OK) {
+        listener->status.handled++;
+        return verdict == TXF_VERDICT_ALONE ? TXF_OK : report_disposal(listener, message, verdict);
+    }
+    if (status == TXF_RERUN)
+        return count_rerun(listener, 1, error);
+    if (status == TXF_BLOCKED) {
+        make_wait(listener, "waiting at", BLOCKED_WAIT, error);
+        return TXF_OK;
+    }
+    if (!is_fault_of_message(status))
+        return status;
+    if (verdict == TXF_VERDICT_ALONE) {
+        txf_error cause = *error;
+        return charge_attempt(listener, &cause, error);
+    }
+    if (verdict == TXF_VERDICT_RECOVER) {
+        txf_log_error(&listener->host->log, TXF_LOG_WARN, setup->name, error, "the failure steps failed for %s",
+                      name_message(listener, message));
+        blame(listener, listener->next, TXF_VERDICT_BURY);
+    } else {
+        txf_error_prefix(error, "%s; and it cannot become a dead letter", listener->cause.message);
+        hold(listener, TXF_MAX(setup->policy->max_backoff, BLOCKED_WAIT), error);
+    }
+    return TXF_OK;
+}
+
+/* The death is written down first, and taken back if the process survives. */
+static txf_status run_suspect(txf_listener *listener, txf_verdict verdict, txf_error *error) {
+    txf_lane *lane = message_at(listener, listener->next)->lane;
+    uint32_t deaths = lane->committed.deaths;
+    if (deaths >= GUILTY_AFTER_DEATHS && !lane->held) {
+        txf_error_set(error, TXF_INVALID, "crash",
+                      "the process died %" PRIu32 " times with this message alone in flight", deaths);
+        if (listener->setup.plan->dead_letters)
+            give_up(listener, error, false);
+        else
+            hold(listener, DEADLY_WAIT, error);
+        return TXF_OK;
+    }
+    TXF_RETURN_ON_ERROR(commit_counters(listener, lane, lane->committed.attempts, deaths + 1, error));
+    TXF_RETURN_ON_ERROR(run_alone(listener, verdict, error));
+    if (lane->committed.deaths <= deaths)
+        return TXF_OK;
+    return commit_counters(listener, lane, lane->committed.attempts, deaths, error);
+}
+
+txf_status txf_run_next(txf_listener *listener, txf_error *error) {
+    while (txf_listener_is_busy(listener) && !message_at(listener, listener->next)->lane->running)
+        listener->next++;
+    if (!txf_listener_is_busy(listener))
+        return TXF_OK;
+
+    bool judged = listener->verdict && listener->culprit == listener->next;
+    txf_verdict verdict = judged ? listener->verdict : TXF_VERDICT_ALONE;
+    bool suspect = verdict != TXF_VERDICT_BURY && is_suspect(listener, message_at(listener, listener->next)->lane);
+    pthread_rwlock_t *gate = listener->setup.gate;
+    if (gate)
+        (suspect ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(gate);
+    txf_status status = suspect                                ? run_suspect(listener, verdict, error)
+                        : runs_alone(listener, listener->next) ? run_alone(listener, verdict, error)
+                                                               : run_shared(listener, error);
+    if (gate)
+        pthread_rwlock_unlock(gate);
+    return status;
+}

@@ -1,0 +1,27 @@
+#include "message/record.h"
+
+const txf_header *txf_headers_find(txf_headers headers, txf_bytes name) {
+    for (size_t i = headers.count; i-- > 0;)
+        if (txf_bytes_equal(headers.items[i].name, name))
+            return &headers.items[i];
+    return NULL;
+}
+
+txf_headers txf_headers_without(txf_headers headers, txf_bytes name, txf_arena *arena) {
+    if (!txf_headers_find(headers, name))
+        return headers;
+    txf_header *kept = txf_arena_take(arena, headers.count * sizeof *kept);
+    size_t count = 0;
+    for (size_t i = 0; i < headers.count; i++)
+        if (!txf_bytes_equal(headers.items[i].name, name))
+            kept[count++] = headers.items[i];
+    return (txf_headers){kept, count};
+}
+
+txf_headers txf_headers_append(txf_headers headers, txf_header header, txf_arena *arena) {
+    txf_header *items = txf_arena_take(arena, (headers.count + 1) * sizeof *items);
+    if (headers.count)
+        memcpy(items, headers.items, headers.count * sizeof *items);
+    items[headers.count] = header;
+    return (txf_headers){items, headers.count + 1};
+}

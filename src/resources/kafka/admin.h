@@ -1,0 +1,38 @@
+/* Questions about topics, through the resource's one shared handle. Safe on any thread. */
+#ifndef TXF_RESOURCES_KAFKA_ADMIN_H
+#define TXF_RESOURCES_KAFKA_ADMIN_H
+
+#include "resources/kafka/client.h"
+
+enum { TXF_KAFKA_TOPIC_SIZE = 250 };
+
+typedef struct txf_topic_facts {
+    int32_t partitions; /* 0 if the topic does not exist. */
+    char id[TXF_IDENTITY_SIZE];
+} txf_topic_facts;
+
+/* What to do about a topic that does not exist. */
+typedef enum txf_topic_use {
+    TXF_TOPIC_ASK,    /* Nothing. */
+    TXF_TOPIC_INPUT,  /* Create it if `create_topics` is set. */
+    TXF_TOPIC_OUTPUT, /* The same, or else let the broker create it if it does that. */
+    TXF_TOPIC_STATE,  /* Create it. */
+    TXF_TOPIC_DEAD_LETTERS,
+} txf_topic_use;
+
+txf_status txf_kafka_validate_topic(txf_bytes topic, txf_error *error);
+txf_status txf_kafka_describe(txf_resource *resource, const char *topic, txf_topic_use use, txf_topic_facts *out,
+                              txf_error *error);
+txf_status txf_kafka_missing_topic(const txf_resource *resource, const char *topic, txf_status status,
+                                   txf_error *error);
+
+/* The topic's max.message.bytes. */
+txf_status txf_kafka_size_limit(txf_resource *resource, const char *topic, int64_t *out, txf_error *error);
+
+/* Fills out[0..partitions) with each partition's first offset, or its end, counting open transactions. */
+txf_status txf_kafka_list_offsets(txf_resource *resource, const char *topic, int32_t partitions, bool end, int64_t *out,
+                                  txf_error *error);
+
+void txf_kafka_state_topic(const txf_resource *resource, const char *identity, char out[TXF_KAFKA_TOPIC_SIZE]);
+
+#endif

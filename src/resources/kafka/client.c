@@ -1,0 +1,138 @@
+#include "resources/kafka/client.h"
+
+#include <stdarg.h>
+#include <syslog.h>
+
+#include "base/text.h"
+
+/* Each would break a promise, or is set from a key of the flow file. */
+static const char reserved[] =
+    "bootstrap.servers metadata.broker.list transactional.id enable.idempotence acks request.required.acks retries "
+    "message.send.max.retries partitioner delivery.report.only.error isolation.level enable.auto.commit "
+    "auto.commit.enable enable.auto.offset.store auto.offset.reset enable.partition.eof group.id group.instance.id "
+    "group.protocol partition.assignment.strategy queuing.strategy enabled_events log.queue";
+
+static const txf_pair common[] = {
+    {"client.id", "txflow"},
+    {"socket.nagle.disable", "true"},
+    {"socket.keepalive.enable", "true"},
+    {"reconnect.backoff.ms", "20"},
+    {"reconnect.backoff.max.ms", "1000"},
+    {"message.max.bytes", "100000000"}, /* Each topic's own limit is checked instead. */
+    {"receive.message.max.bytes", "200000000"},
+    {"enable.metrics.push", "false"},
+    {"log.thread.name", "false"},
+    {0},
+};
+
+txf_status txf_kafka_check_properties(const txf_kafka_config *config, txf_error *error) {
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    txf_status status = TXF_OK;
+    for (size_t i = 0; i < config->properties.count && status == TXF_OK; i++) {
+        const txf_pair *pair = &config->properties.items[i];
+        const char *bare = pair->name + (strncmp(pair->name, "topic.", 6) == 0 ? 6 : 0);
+        char reason[256];
+        if (txf_is_one_of(txf_bytes_of(bare), reserved)) {
+            txf_error_set(error, TXF_INVALID, "", "cannot set \"%s\": txflow's guarantees rest on it", pair->name);
+            status = txf_error_hint(error, "Remove it.");
+        } else if (rd_kafka_conf_set(conf, pair->name, pair->value, reason, sizeof reason) != RD_KAFKA_CONF_OK) {
+            txf_error_set(error, TXF_INVALID, "", "%s", reason);
+            status = txf_error_hint(error, "librdkafka's CONFIGURATION.md lists the properties.");
+        }
+        if (status != TXF_OK)
+            txf_error_place(error, pair->place);
+    }
+    rd_kafka_conf_destroy(conf);
+    return status;
+}
+
+static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *text) {
+    txf_resource *resource = ((txf_kafka_client *)rd_kafka_opaque(handle))->resource;
+    txf_log_write(&resource->host->log, TXF_LOG_DEBUG, resource->name, "librdkafka: %s: %s", facility, text);
+    if (level > LOG_WARNING || strcmp(facility, "FAIL") != 0)
+        return;
+    txf_kafka_shared *shared = resource->shared;
+    const char *timing = strstr(text, " (after ");
+    pthread_mutex_lock(&shared->trouble_mutex);
+    snprintf(shared->trouble, sizeof shared->trouble, "%.*s", timing ? (int)(timing - text) : (int)strlen(text), text);
+    shared->trouble_at = txf_now(resource->host);
+    pthread_mutex_unlock(&shared->trouble_mutex);
+}
+
+/* Without this callback a consumer would be handed each lost connection, which librdkafka mends by itself. */
+static void on_error(rd_kafka_t *handle, int code, const char *reason, void *client) {
+    (void)code;
+    (void)client;
+    on_log(handle, LOG_DEBUG, "ERROR", reason);
+}
+
+void txf_kafka_set(rd_kafka_conf_t *conf, const char *name, const char *value) {
+    rd_kafka_conf_res_t result = rd_kafka_conf_set(conf, name, value, NULL, 0);
+    TXF_CHECK(result == RD_KAFKA_CONF_OK);
+}
+
+static void set_all(rd_kafka_conf_t *conf, const txf_pair *settings) {
+    for (; settings->name; settings++)
+        txf_kafka_set(conf, settings->name, settings->value);
+}
+
+rd_kafka_conf_t *txf_kafka_configure(txf_kafka_client *client, const txf_pair *defaults) {
+    const txf_kafka_config *config = txf_kafka_config_of(client->resource);
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    set_all(conf, common);
+    set_all(conf, defaults);
+    for (size_t i = 0; i < config->properties.count; i++)
+        txf_kafka_set(conf, config->properties.items[i].name, config->properties.items[i].value);
+    txf_kafka_set(conf, "bootstrap.servers", config->brokers);
+    rd_kafka_conf_set_opaque(conf, client);
+    rd_kafka_conf_set_log_cb(conf, on_log);
+    rd_kafka_conf_set_error_cb(conf, on_error);
+    return conf;
+}
+
+txf_status txf_kafka_start(txf_kafka_client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf, txf_error *error) {
+    char reason[512];
+    client->handle = rd_kafka_new(type, conf, reason, sizeof reason);
+    if (client->handle)
+        return TXF_OK;
+    rd_kafka_conf_destroy(conf);
+    return txf_fail(error, TXF_STOP, "cannot use the properties of broker \"%s\": %s", client->resource->name, reason);
+}
+
+txf_status txf_kafka_start_reader(txf_kafka_client *client, txf_error *error) {
+    static const txf_pair settings[] = {
+        {"isolation.level", "read_committed"},
+        {"auto.offset.reset", "earliest"},
+        {"enable.partition.eof", "true"},
+        {"enable.auto.commit", "false"},
+        {"enable.auto.offset.store", "false"},
+        {"check.crcs", "true"},
+        {"fetch.wait.max.ms", "20"},
+        {"fetch.queue.backoff.ms", "5"},
+        {"fetch.error.backoff.ms", "50"},
+        {"queued.max.messages.kbytes", "8192"},
+        {0},
+    };
+    return txf_kafka_start(client, RD_KAFKA_CONSUMER, txf_kafka_configure(client, settings), error);
+}
+
+txf_status txf_kafka_fail(txf_resource *resource, rd_kafka_resp_err_t code, txf_error *error, const char *what, ...) {
+    char action[400];
+    va_list arguments;
+    va_start(arguments, what);
+    vsnprintf(action, sizeof action, what, arguments);
+    va_end(arguments);
+
+    txf_kafka_shared *shared = resource->shared;
+    pthread_mutex_lock(&shared->trouble_mutex);
+    bool explained = (code == RD_KAFKA_RESP_ERR__TIMED_OUT || code == RD_KAFKA_RESP_ERR__TRANSPORT) &&
+                     shared->trouble[0] && txf_now(resource->host) < shared->trouble_at + 40 * TXF_SECOND;
+    txf_error_set(error, TXF_OUTAGE, "", "could not %s on Kafka broker \"%s\": %s", action, resource->name,
+                  explained ? shared->trouble : rd_kafka_err2str(code));
+    pthread_mutex_unlock(&shared->trouble_mutex);
+    return TXF_OUTAGE;
+}
+
+bool txf_kafka_keep_waiting(txf_resource *resource, txf_time began) {
+    return txf_now(resource->host) - began < (resource->host->stopping ? 2 * TXF_SECOND : TXF_KAFKA_TIMEOUT);
+}

@@ -1,0 +1,54 @@
+/* Makes librdkafka handles, with txflow's settings and the user's. */
+#ifndef TXF_RESOURCES_KAFKA_CLIENT_H
+#define TXF_RESOURCES_KAFKA_CLIENT_H
+
+#include <librdkafka/rdkafka.h>
+#include <pthread.h>
+
+#include "txn/resource.h"
+
+#define TXF_KAFKA_TIMEOUT (5 * TXF_SECOND)
+
+typedef struct txf_kafka_config {
+    const char *brokers;
+    txf_pairs properties;
+    const char *transaction_id_prefix, *state_topic_prefix;
+    bool create_topics;
+    int64_t partitions, replication; /* 0 leaves it to the broker. */
+} txf_kafka_config;
+
+/* What a handle's callbacks are given. The first member of whatever owns the handle. */
+typedef struct txf_kafka_client {
+    txf_resource *resource;
+    rd_kafka_t *handle;
+} txf_kafka_client;
+
+typedef struct txf_kafka_shared {
+    txf_kafka_client admin; /* Made on first use. */
+    pthread_mutex_t admin_mutex, trouble_mutex;
+    char trouble[256]; /* The latest that any handle has reported. It explains a timeout. */
+    txf_time trouble_at;
+} txf_kafka_shared;
+
+static inline const txf_kafka_config *txf_kafka_config_of(const txf_resource *resource) {
+    return resource->config;
+}
+
+txf_status txf_kafka_check_properties(const txf_kafka_config *config, txf_error *error);
+
+/* `defaults` ends with a NULL name. The user's properties override them. */
+rd_kafka_conf_t *txf_kafka_configure(txf_kafka_client *client, const txf_pair *defaults);
+void txf_kafka_set(rd_kafka_conf_t *conf, const char *name, const char *value);
+txf_status txf_kafka_start(txf_kafka_client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf, txf_error *error);
+
+/* A consumer outside any group, for rd_kafka_consume_start(). It reads what is committed. */
+txf_status txf_kafka_start_reader(txf_kafka_client *client, txf_error *error);
+
+/* Sets "could not WHAT on RESOURCE: REASON" as an outage. */
+txf_status txf_kafka_fail(txf_resource *resource, rd_kafka_resp_err_t code, txf_error *error, const char *what, ...)
+    TXF_PRINTF(4, 5);
+
+/* Whether a call that began at `began` should wait on. A stop cuts the wait short. */
+bool txf_kafka_keep_waiting(txf_resource *resource, txf_time began);
+
+#endif

@@ -1,0 +1,102 @@
+#include "resources/kafka/kafka.h"
+
+#include "resources/kafka/browse.h"
+#include "resources/kafka/consumer.h"
+#include "resources/kafka/session.h"
+
+enum { OLDEST_LIBRDKAFKA = 0x02060100, LONGEST_PREFIX = 80 };
+
+static const txf_option create_topics_options[] = {
+    {.key = "partitions",
+     .type = TXF_OPTION_INTEGER,
+     .offset = offsetof(txf_kafka_config, partitions),
+     .least = 1,
+     .most = 100000,
+     .doc = "Defaults to the broker's num.partitions."},
+    {.key = "replication",
+     .type = TXF_OPTION_INTEGER,
+     .offset = offsetof(txf_kafka_config, replication),
+     .least = 1,
+     .most = 1000,
+     .doc = "Defaults to the broker's default.replication.factor."},
+    {0},
+};
+
+static const txf_option options[] = {
+    {.key = "brokers",
+     .type = TXF_OPTION_WORDS,
+     .required = true,
+     .offset = offsetof(txf_kafka_config, brokers),
+     .doc = "HOST:PORT, or several of them."},
+    {.key = "properties",
+     .type = TXF_OPTION_PAIRS,
+     .offset = offsetof(txf_kafka_config, properties),
+     .doc = "Any librdkafka property that breaks no promise."},
+    {.key = "create_topics",
+     .type = TXF_OPTION_SWITCH,
+     .offset = offsetof(txf_kafka_config, create_topics),
+     .members = create_topics_options,
+     .doc = "Create the topics that flows read and send to."},
+    {.key = "transaction_id_prefix",
+     .type = TXF_OPTION_TEXT,
+     .fallback = "txflow-",
+     .offset = offsetof(txf_kafka_config, transaction_id_prefix),
+     .doc = "The same on every instance."},
+    {.key = "state_topic_prefix",
+     .type = TXF_OPTION_TEXT,
+     .fallback = "txflow-state-",
+     .offset = offsetof(txf_kafka_config, state_topic_prefix),
+     .doc = "Fixed once a flow has run."},
+    {0},
+};
+
+static txf_status init(txf_resource *resource, txf_error *error) {
+    const txf_kafka_config *config = resource->config;
+    if (rd_kafka_version() < OLDEST_LIBRDKAFKA)
+        return txf_fail(error, TXF_INVALID, "librdkafka %s is too old: txflow needs 2.6.1", rd_kafka_version_str());
+    if (strlen(config->state_topic_prefix) > LONGEST_PREFIX || strlen(config->transaction_id_prefix) > LONGEST_PREFIX)
+        return txf_fail(error, TXF_INVALID, "a prefix can have at most %d characters", LONGEST_PREFIX);
+    TXF_RETURN_ON_ERROR(txf_kafka_validate_topic(txf_bytes_of(config->state_topic_prefix), error));
+    TXF_RETURN_ON_ERROR(txf_kafka_check_properties(config, error));
+    txf_kafka_shared *shared = txf_alloc(sizeof *shared);
+    shared->admin.resource = resource;
+    pthread_mutex_init(&shared->admin_mutex, NULL);
+    pthread_mutex_init(&shared->trouble_mutex, NULL);
+    resource->shared = shared;
+    return TXF_OK;
+}
+
+static void free_resource(txf_resource *resource) {
+    txf_kafka_shared *shared = resource->shared;
+    if (shared->admin.handle)
+        rd_kafka_destroy(shared->admin.handle);
+    pthread_mutex_destroy(&shared->admin_mutex);
+    pthread_mutex_destroy(&shared->trouble_mutex);
+    free(shared);
+}
+
+static void inspect_topics(txf_resource *resource, const char *const *topics, size_t count, txf_findings *findings) {
+    for (size_t i = 0; i < TXF_MAX(count, 1U); i++) {
+        const char *topic = count ? topics[i] : "txflow"; /* Any question shows whether the broker answers. */
+        txf_topic_facts facts;
+        txf_error error;
+        if (txf_kafka_describe(resource, topic, TXF_TOPIC_ASK, &facts, &error))
+            *TXF_APPEND(findings->problems) = error;
+        else if (count && !facts.partitions && !txf_kafka_config_of(resource)->create_topics)
+            txf_kafka_missing_topic(resource, topic, TXF_BLOCKED, TXF_APPEND(findings->problems));
+    }
+}
+
+const txf_resource_type txf_kafka_type = {
+    .name = "kafka",
+    .role = TXF_BROKER,
+    .options = options,
+    .config_size = sizeof(txf_kafka_config),
+    .input = &txf_receive_type,
+    .init = init,
+    .free = free_resource,
+    .open_session = txf_kafka_open_session,
+    .validate_topic = txf_kafka_validate_topic,
+    .inspect_topics = inspect_topics,
+    .browse = txf_kafka_browse,
+};

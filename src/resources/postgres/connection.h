@@ -1,0 +1,64 @@
+/* A libpq connection whose waits cannot last for ever. */
+#ifndef TXF_RESOURCES_POSTGRES_CONNECTION_H
+#define TXF_RESOURCES_POSTGRES_CONNECTION_H
+
+#include <libpq-fe.h>
+
+#include "txn/resource.h"
+
+typedef struct txf_pg_config {
+    const char *url;
+    const char *schema;
+    txf_time lock_timeout;
+} txf_pg_config;
+
+typedef enum txf_pg_purpose {
+    TXF_PG_SQL,
+    TXF_PG_DECODING, /* SQL, with values printed the same way as on the next one. */
+    TXF_PG_REPLICATION,
+    TXF_PG_WATCHDOG,
+} txf_pg_purpose;
+
+typedef struct txf_pg {
+    txf_resource *resource;
+    PGconn *conn;
+    txf_pg_purpose purpose;
+    char backend[16];         /* The server process's id. */
+    bool claiming;            /* Whichever txflow holds the lock that this one waits for has lost its right to it. */
+    bool skipped_publication; /* The server has warned that it drops rows. */
+    txf_status (*while_waiting)(void *context, txf_error *error); /* May be NULL. An error ends the wait. */
+    void *context;
+} txf_pg;
+
+/* `pg` must not move while it is open. */
+txf_status txf_pg_open(txf_pg *pg, txf_resource *resource, txf_pg_purpose purpose, txf_error *error);
+void txf_pg_close(txf_pg *pg);
+
+static inline bool txf_pg_is_open(const txf_pg *pg) {
+    return pg->conn && PQstatus(pg->conn) == CONNECTION_OK;
+}
+
+/* Each of these closes the connection if it fails. */
+txf_status txf_pg_lost(txf_pg *pg, txf_error *error);
+txf_status txf_pg_flush(txf_pg *pg, txf_error *error);
+txf_status txf_pg_result(txf_pg *pg, PGresult **out, txf_error *error); /* PQgetResult. */
+txf_status txf_pg_poll(txf_pg *pg, txf_time wait, txf_error *error);    /* Takes in what arrives within `wait`. */
+
+/* Reads the results of what was sent, up to the start of a COPY, and gives the last one or the first error.
+ * `out` may be NULL. */
+txf_status txf_pg_finish(txf_pg *pg, PGresult **out, txf_error *error);
+txf_status txf_pg_exec(txf_pg *pg, PGresult **out, txf_error *error, const char *format, ...) TXF_PRINTF(4, 5);
+
+/* inspect.c. Begins a transaction that is never committed, and runs the resource's schema in it. */
+txf_status txf_pg_try_schema(txf_pg *pg, txf_error *error);
+void txf_pg_inspect(txf_resource *resource, const txf_statement *const *statements, size_t count,
+                    txf_findings *findings);
+
+/* errors.c. Classes the server's error by who is at fault. */
+txf_status txf_pg_error(const txf_pg *pg, const PGresult *result, txf_error *error);
+
+/* For text that has to stand in a command. The results live in the arena. */
+const char *txf_pg_literal(const char *text, txf_arena *arena);
+const char *txf_pg_identifier(const char *name, txf_arena *arena);
+
+#endif

@@ -1,0 +1,96 @@
+#include "resources/postgres/driver.h"
+
+const txf_dialect txf_pg_dialect = {
+    .create_tables =
+        "CREATE TABLE IF NOT EXISTS txflow_position (\n"
+        "    flow text, source text, epoch bigint NOT NULL, origin text,\n"
+        "    major bigint NOT NULL DEFAULT 0, minor bigint NOT NULL DEFAULT 0, attempts bigint NOT NULL DEFAULT 0,\n"
+        "    crashes bigint NOT NULL DEFAULT 0, deaths bigint NOT NULL DEFAULT 0,\n"
+        "    PRIMARY KEY (flow, source)) WITH (fillfactor = 20);\n"
+        "CREATE TABLE IF NOT EXISTS txflow_head (\n"
+        "    flow text, sink text, id uuid NOT NULL, seq bigint NOT NULL DEFAULT 0,\n"
+        "    PRIMARY KEY (flow, sink)) WITH (fillfactor = 20);\n"
+        "CREATE TABLE IF NOT EXISTS txflow_journal (\n"
+        "    flow text, sink text, seq bigint, token bigint NOT NULL, size bigint NOT NULL, records bytea,\n"
+        "    PRIMARY KEY (flow, sink, seq));\n"
+        "ALTER TABLE txflow_journal ALTER records SET STORAGE EXTERNAL;\n"
+        "CREATE TABLE IF NOT EXISTS txflow_inbox (\n"
+        "    flow text COLLATE \"C\", id bytea, claimed timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (flow, id));\n"
+        "CREATE TABLE IF NOT EXISTS txflow_dead_letter (\n"
+        "    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, flow text NOT NULL, source text NOT NULL,\n"
+        "    key bytea, value bytea, headers bytea NOT NULL, code text NOT NULL, error text NOT NULL,\n"
+        "    failed timestamptz NOT NULL DEFAULT now());\n"
+        "CREATE TABLE IF NOT EXISTS txflow_lease (\n"
+        "    name text PRIMARY KEY, owner uuid NOT NULL, backend integer NOT NULL, until timestamptz NOT NULL);\n"
+        "CREATE TABLE IF NOT EXISTS txflow_slot (\n"
+        "    flow text PRIMARY KEY, slot text NOT NULL UNIQUE, maker uuid, start_lsn pg_lsn,\n"
+        "    snapshot_rows bigint NOT NULL DEFAULT 0, snapshot_relation bytea, bookmark text);\n"
+        "CREATE TABLE IF NOT EXISTS txflow_snapshot (\n"
+        "    flow text COLLATE \"C\", number bigint, tuple bytea NOT NULL, PRIMARY KEY (flow, number));\n"
+        "CREATE TABLE IF NOT EXISTS txflow_schema (version integer PRIMARY KEY, id uuid NOT NULL);\n"
+        "INSERT INTO txflow_schema SELECT 1, gen_random_uuid() WHERE NOT EXISTS (SELECT FROM txflow_schema);\n",
+    .has_tables = {"SELECT 1 WHERE to_regclass('txflow_schema') IS NOT NULL", ""},
+    .read_schema = {"SELECT version, id FROM txflow_schema", ""},
+
+    .begin = {"BEGIN", ""},
+    .commit = {"COMMIT", ""},
+    .share_turn = {"SELECT pg_advisory_xact_lock_shared(hashtext('txflow'), hashtext($1))", "t"},
+    .take_turn = {"SELECT pg_advisory_xact_lock(hashtext('txflow'), hashtext($1))", "t"},
+
+    .claim_position = {"INSERT INTO txflow_position AS p (flow, source, epoch) VALUES ($1, $2, 1) "
+                       "ON CONFLICT (flow, source) DO UPDATE SET epoch = p.epoch + 1 "
+                       "RETURNING epoch, origin, major, minor, attempts, crashes, deaths",
+                       "tt"},
+    /* An update that matches no row is no error, and the COMMIT behind it would go through. The cast makes it one. */
+    .move_position = {"WITH moved AS (UPDATE txflow_position "
+                      "  SET origin = $6, major = $7, minor = $8, attempts = $9, crashes = $10, deaths = $11 "
+                      "  WHERE flow = $1 AND source = $2 AND epoch = $3 AND major = $4 AND minor = $5 RETURNING 1) "
+                      "SELECT (CASE count(*) WHEN 1 THEN '1' ELSE 'txflow: fenced' END)::integer FROM moved",
+                      "ttttttttttt"},
+
+    /* OFFSET keeps this a probe for each id, whatever the statistics say. */
+    .find_ids = {"SELECT place FROM unnest($2::bytea[]) WITH ORDINALITY wanted (id, place) "
+                 "WHERE EXISTS (SELECT FROM txflow_inbox WHERE flow = $1 AND id = wanted.id OFFSET 0)",
+                 "tl", .plan_each_time = true},
+    .insert_id = {"INSERT INTO txflow_inbox (flow, id) VALUES ($1, $2)", "tb"},
+
+    .insert_dead_letter = {"INSERT INTO txflow_dead_letter (flow, source, key, value, headers, code, error) "
+                           "VALUES ($1, $2, $3, $4, $5, $6, $7)",
+                           "ttbbbtt"},
+
+    /* ON CONFLICT alone would wait for whoever is moving the head. */
+    .create_head = {"INSERT INTO txflow_head (flow, sink, id) SELECT $1::text, $2::text, $3::uuid "
+                    "WHERE NOT EXISTS (SELECT FROM txflow_head WHERE flow = $1 AND sink = $2) ON CONFLICT DO NOTHING",
+                    "ttt"},
+    .read_head = {"SELECT id, h.seq, oldest.seq, token FROM txflow_head h LEFT JOIN "
+                  "  (SELECT seq, token, size FROM txflow_journal WHERE flow = $1 AND sink = $2 ORDER BY seq LIMIT 1) "
+                  "  oldest ON size = 0 WHERE flow = $1 AND sink = $2",
+                  "tt", .plan_each_time = true},
+    .append_journal =
+        {"WITH head AS (UPDATE txflow_head SET seq = seq + 1 WHERE flow = $1 AND sink = $2 RETURNING seq) "
+         "INSERT INTO txflow_journal VALUES ($1, $2, (SELECT seq FROM head), $3, $4, $5) RETURNING seq",
+         "ttttb"},
+    .read_journal = {"SELECT seq::text, token::text, records FROM "
+                     "  (SELECT *, sum(size) OVER (ORDER BY seq) - size AS before FROM txflow_journal "
+                     "   WHERE flow = $1 AND sink = $2 AND seq >= $3 AND seq < $3 + 1000) next "
+                     "WHERE before < $4 ORDER BY next.seq",
+                     "tttt", .plan_each_time = true, .binary_results = true},
+    .find_journal = {"SELECT token FROM txflow_journal WHERE flow = $1 AND sink = $2 AND seq = $3", "ttt",
+                     .plan_each_time = true},
+    .trim_journal = {"WITH gone AS (DELETE FROM txflow_journal WHERE flow = $1 AND sink = $2 AND seq < $3) "
+                     "UPDATE txflow_journal SET records = NULL, size = 0 WHERE flow = $1 AND sink = $2 AND seq = $3",
+                     "ttt", .plan_each_time = true},
+    .journal_depth = {"SELECT sink, count(*), sum(size) FROM txflow_journal WHERE flow = $1 AND size > 0 GROUP BY sink",
+                      "t", .plan_each_time = true},
+
+    /* A lease whose server process has gone is free at once. A standby's question writes nothing. */
+    .take_lease = {"WITH seen AS (SELECT owner, until, owner <> $2::uuid AND until > clock_timestamp() "
+                   "  AND EXISTS (SELECT FROM pg_stat_get_activity(backend)) AS taken "
+                   "  FROM txflow_lease WHERE name = $1) "
+                   "INSERT INTO txflow_lease AS l SELECT $1, $2, pg_backend_pid(), "
+                   "  clock_timestamp() + $3::integer * interval '1s' WHERE NOT EXISTS (SELECT FROM seen WHERE taken) "
+                   "ON CONFLICT (name) DO UPDATE SET owner = $2, backend = excluded.backend, until = excluded.until "
+                   "WHERE (l.owner, l.until) = (SELECT owner, until FROM seen) RETURNING 1",
+                   "ttt"},
+    .drop_lease = {"DELETE FROM txflow_lease WHERE name = $1 AND owner = $2", "tt"},
+};

@@ -1,0 +1,45 @@
+/* PostgreSQL behind the store's interface: prepared statements, pipelined, and COPY where it is the same thing. */
+#ifndef TXF_RESOURCES_POSTGRES_DRIVER_H
+#define TXF_RESOURCES_POSTGRES_DRIVER_H
+
+#include "resources/postgres/connection.h"
+#include "store/db.h"
+
+enum { TXF_PG_BYTEA = 17 };
+
+/* What one connection knows of a statement. */
+typedef struct txf_pg_prepared {
+    const txf_statement *statement;
+    char name[24];
+    int parameter_count;
+    Oid *types;
+    bool on_server;
+    txf_time expires_at; /* Columns change type, and tables gain triggers. */
+    enum { TXF_COPY_UNKNOWN, TXF_COPY_SAME, TXF_COPY_DIFFERENT } copy;
+} txf_pg_prepared;
+
+typedef struct txf_pg_db {
+    txf_db base;
+    txf_pg pg;
+    TXF_LIST(txf_pg_prepared *) prepared;
+    TXF_LIST(const txf_call *) in_flight;
+    size_t bytes_in_flight;
+    txf_buffer scratch;
+    bool avoid_copy; /* COPY has failed, and cannot say reliably on whose row. */
+
+    bool has_deferrable; /* Constraints, anywhere in the database. */
+    char *defer_again;   /* The command that defers those that start out so, or NULL. */
+    bool unchecked;      /* The message in hand may have left some of them pending. */
+    txf_time constraints_expire_at;
+} txf_pg_db;
+
+extern const txf_dialect txf_pg_dialect;
+
+txf_status txf_pg_db_open(txf_pg_db **out, txf_resource *resource, txf_error *error);
+
+/* copy.c. Runs calls of one statement as a COPY, unless that could differ from running them one by one. */
+txf_status txf_pg_copy(txf_pg_db *db, txf_pg_prepared *prepared, const txf_call *calls, size_t count, bool *copied,
+                       txf_error *error);
+bool txf_pg_is_plain_insert(const char *sql, txf_bytes *table, txf_bytes *columns);
+
+#endif

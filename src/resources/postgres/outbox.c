@@ -1,0 +1,147 @@
+/* The keys of the `outbox` input, and what `check` says of it. */
+#include "resources/postgres/outbox.h"
+
+#include "resources/postgres/slot.h"
+
+static const txf_option column_options[] = {
+    {.key = "id",
+     .type = TXF_OPTION_TEXT,
+     .offset = offsetof(txf_outbox_config, id),
+     .fallback = "id",
+     .doc = "Becomes headers.id."},
+    {.key = "key",
+     .type = TXF_OPTION_TEXT,
+     .offset = offsetof(txf_outbox_config, key),
+     .fallback = "aggregateid",
+     .doc = "Becomes the key."},
+    {.key = "payload",
+     .type = TXF_OPTION_TEXT,
+     .offset = offsetof(txf_outbox_config, payload),
+     .fallback = "payload",
+     .doc = "Becomes the body."},
+    {.key = "order",
+     .type = TXF_OPTION_TEXT,
+     .offset = offsetof(txf_outbox_config, order),
+     .doc = "Orders the rows that were there before the first start. Defaults to an integer id."},
+    {0},
+};
+
+static const txf_option options[] = {
+    {.key = "mode",
+     .type = TXF_OPTION_CHOICE,
+     .offset = offsetof(txf_outbox_config, mode),
+     .choices = "wal",
+     .fallback = "wal",
+     .doc = "Rows are read from the write-ahead log."},
+    {.key = "columns", .type = TXF_OPTION_GROUP, .members = column_options, .doc = "The table's columns."},
+    {.key = "snapshot",
+     .type = TXF_OPTION_CHOICE,
+     .offset = offsetof(txf_outbox_config, snapshot),
+     .choices = "initial never",
+     .fallback = "initial",
+     .doc = "Whether rows from before the first start are read."},
+    {.key = "slot",
+     .type = TXF_OPTION_TEXT,
+     .offset = offsetof(txf_outbox_config, slot),
+     .doc = "The replication slot. Defaults to a name made from the flow's and the database's."},
+    {.key = "publication",
+     .type = TXF_OPTION_TEXT,
+     .offset = offsetof(txf_outbox_config, publication),
+     .doc = "The publication, with the same default."},
+    {0},
+};
+
+static txf_status validate(const txf_input_spec *spec, txf_error *error) {
+    const txf_outbox_config *config = spec->config;
+    const char *slot = config->slot;
+    if (slot && (slot[strspn(slot, "abcdefghijklmnopqrstuvwxyz0123456789_")] || strlen(slot) >= TXF_PG_NAME_SIZE)) {
+        txf_error_set(error, TXF_INVALID, "", "\"%s\" cannot be the name of a replication slot", slot);
+        return txf_error_hint(error, "Use up to 63 small letters, digits and underscores.");
+    }
+    if (config->publication && strlen(config->publication) >= TXF_PG_NAME_SIZE)
+        return txf_fail(error, TXF_INVALID, "the name of a publication can have at most 63 bytes");
+    return TXF_OK;
+}
+
+static const char *reader_name(const txf_input_spec *spec) {
+    return ((const txf_outbox_config *)spec->config)->slot;
+}
+
+static void check_grants(txf_pg *pg, const txf_input_spec *spec, const txf_outbox_table *table,
+                         txf_findings *findings) {
+    const txf_outbox_config *config = spec->config;
+    PGresult *result = NULL;
+    txf_error error;
+    if (txf_pg_exec(pg, &result, &error,
+                    "SELECT has_table_privilege(oid, 'SELECT'), "
+                    "  (pg_has_role(relowner, 'USAGE') AND has_database_privilege(current_database(), 'CREATE')) "
+                    "  OR EXISTS (SELECT FROM pg_publication_tables WHERE tablename = relname), relpersistence = 'p', "
+                    "  (SELECT count(*) FROM pg_replication_slots) < current_setting('max_replication_slots')::integer "
+                    "  OR EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database()) "
+                    "FROM pg_class WHERE oid = %u",
+                    (unsigned)table->id)) {
+        *TXF_APPEND(findings->problems) = error;
+        return;
+    }
+    const char *problems[] = {
+        config->snapshot == TXF_SNAPSHOT_INITIAL ? "the role lacks SELECT on it, which the snapshot needs" : NULL,
+        "creating its publication needs the table's owner, with CREATE on the database",
+        "it is unlogged, so its rows are not in the WAL",
+        "every one of the server's max_replication_slots is in use",
+    };
+    for (int i = 0; i < (int)TXF_COUNT(problems); i++)
+        if (problems[i] && PQntuples(result) && PQgetvalue(result, 0, i)[0] != 't')
+            txf_error_set(TXF_APPEND(findings->problems), TXF_BLOCKED, "", "cannot read table \"%s\": %s", spec->name,
+                          problems[i]);
+    PQclear(result);
+}
+
+/* Leaves *table alone if it cannot be found. */
+static void ask_server(const txf_input_spec *spec, txf_outbox_table *table, txf_findings *findings) {
+    txf_pg pg;
+    txf_error error;
+    if (txf_pg_open(&pg, spec->resource, TXF_PG_SQL, &error)) {
+        *TXF_APPEND(findings->problems) = error;
+        return;
+    }
+    if (txf_outbox_check_server(&pg, &error))
+        *TXF_APPEND(findings->problems) = error;
+    if (txf_pg_try_schema(&pg, &error) == TXF_OK) {
+        if (txf_outbox_find_table(&pg, spec, table, &error))
+            *TXF_APPEND(findings->problems) = error;
+        else
+            check_grants(&pg, spec, table, findings);
+    }
+    txf_pg_close(&pg);
+    if (txf_pg_open(&pg, spec->resource, TXF_PG_REPLICATION, &error)) {
+        txf_error_hint(&error, "Reading the WAL needs a role with the REPLICATION attribute.");
+        *TXF_APPEND(findings->problems) = error;
+    }
+    txf_pg_close(&pg);
+}
+
+static void inspect(const txf_input_spec *spec, bool connect, txf_findings *findings) {
+    const txf_outbox_config *config = spec->config;
+    txf_outbox_table table = {.order = config->order};
+    if (connect)
+        ask_server(spec, &table, findings);
+    if (config->snapshot == TXF_SNAPSHOT_INITIAL && !table.order) {
+        txf_error *note = TXF_APPEND(findings->notes);
+        txf_error_set(note, TXF_OK, "",
+                      "rows from before the first start have no order column%s, so their order is not promised",
+                      table.id ? "" : " unless the id is an integer");
+        txf_error_hint(note, "Name one with columns: {order: NAME}.");
+    }
+}
+
+const txf_input_type txf_pg_outbox_type = {
+    .key = "outbox",
+    .options = options,
+    .config_size = sizeof(txf_outbox_config),
+    .one_lane = true,
+    .pauses_on_failure = true,
+    .validate = validate,
+    .reader_name = reader_name,
+    .open = txf_pg_outbox_open,
+    .inspect = inspect,
+};

@@ -1,0 +1,55 @@
+#include "store/db.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+
+int64_t txf_cell_integer(const txf_rows *rows, size_t row, size_t column) {
+    int64_t value = 0;
+    txf_parse_integer(txf_cell(rows, row, column), &value);
+    return value;
+}
+
+txf_status txf_db_query(txf_db *db, const txf_statement *statement, const txf_bytes *arguments, txf_rows *rows,
+                        txf_arena *arena, txf_error *error) {
+    txf_call call = {statement, arguments, rows, TXF_NO_CULPRIT};
+    return db->ops->run(db, &call, 1, false, arena, error) ? txf_error_reclass(error, TXF_OUTAGE) : TXF_OK;
+}
+
+static txf_status set_up(txf_db *db, txf_arena *arena, txf_error *error) {
+    txf_rows rows;
+    TXF_RETURN_ON_ERROR(txf_db_query(db, &db->dialect->has_tables, NULL, &rows, arena, error));
+    if (rows.count == 0 && db->ops->script(db, db->dialect->create_tables, error)) {
+        txf_error_prefix(error, "could not create txflow's tables");
+        return txf_error_reclass(error, TXF_OUTAGE);
+    }
+    TXF_RETURN_ON_ERROR(txf_db_query(db, &db->dialect->read_schema, NULL, &rows, arena, error));
+    if (rows.count != 1)
+        return txf_fail(error, TXF_STOP, "the table txflow_schema has %zu rows, and should have one", rows.count);
+    if (txf_cell_integer(&rows, 0, 0) != TXF_SCHEMA_VERSION) {
+        txf_error_set(error, TXF_STOP, "", "txflow's tables have version %" PRId64 ", and this txflow reads version %d",
+                      txf_cell_integer(&rows, 0, 0), TXF_SCHEMA_VERSION);
+        return txf_error_hint(error, "Run the txflow that wrote them, or a newer one.");
+    }
+    snprintf(db->id, sizeof db->id, "%s", txf_cell(&rows, 0, 1).data);
+    return TXF_OK;
+}
+
+txf_status txf_db_ensure(txf_db **db, txf_resource *resource, txf_error *error) {
+    if (*db && !(*db)->broken)
+        return TXF_OK;
+    txf_db_close(db);
+    TXF_RETURN_ON_ERROR(resource->type->connect(db, resource, error));
+    txf_arena arena = {0};
+    txf_status status = set_up(*db, &arena, error);
+    txf_arena_free(&arena);
+    if (status != TXF_OK)
+        txf_db_close(db);
+    return status;
+}
+
+void txf_db_close(txf_db **db) {
+    if (*db)
+        (*db)->ops->close(*db);
+    *db = NULL;
+}

@@ -1,0 +1,39 @@
+/* An input with one lane, which belongs to whichever instance holds a lease in the database.
+ * The lease only prevents duels. Safety comes from the decider's fence. */
+#ifndef TXF_STORE_LEASE_H
+#define TXF_STORE_LEASE_H
+
+#include "store/db.h"
+
+typedef struct txf_leased_input {
+    txf_input base;
+    txf_lane lane;
+    txf_resource *resource;
+    const char *flow;
+    txf_db *db;
+    txf_arena scratch; /* Reset by each txf_lease_keep(). */
+    char *name;
+    char owner[TXF_UUID_SIZE];
+    bool held, standing_by;
+    txf_time check_at;
+} txf_leased_input;
+
+void txf_lease_init(txf_leased_input *input, const txf_input_ops *ops, txf_resource *resource, const char *flow,
+                    const char *name);
+
+/* Connects, and takes or renews the lease when that is due. Gives TXF_OUTAGE if the lease has been lost. */
+txf_status txf_lease_keep(txf_leased_input *input, txf_error *error);
+
+/* Only renews, for use in the middle of a long call: the lane and `scratch` stay as they are. */
+txf_status txf_lease_renew(txf_leased_input *input, txf_error *error);
+
+/* Makes the lane the listener's to claim. The lease must be held. */
+void txf_lease_offer_lane(txf_leased_input *input, const char *source, const char *identity);
+
+/* Runs one of txflow's own statements. The rows live in `scratch`. */
+txf_status txf_lease_query(txf_leased_input *input, const txf_statement *statement, const txf_bytes *arguments,
+                           txf_rows *rows, txf_error *error);
+
+void txf_lease_free(txf_leased_input *input);
+
+#endif

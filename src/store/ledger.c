@@ -1,0 +1,278 @@
+/* One transaction goes to the database in this order, in as few round trips as the driver can manage:
+ * BEGIN, the turn, the positions (which fence), the inbox, the flow's SQL, the journal, COMMIT. */
+#include "store/ledger.h"
+
+#include "store/codec.h"
+#include "store/inbox.h"
+#include "store/journal.h"
+#include "txn/txn.h"
+
+#define TAKE_TURNS_FOR (30 * TXF_SECOND)
+#define CHECK_DEPTH_EVERY (250 * TXF_MILLISECOND)
+enum { MOST_JOURNAL_ROWS = 100000, MOST_JOURNAL_BYTES = 512 * 1024 * 1024 };
+
+typedef struct ledger {
+    txf_session base;
+    txf_resource *resource;
+    const txf_plan *plan;
+    txf_bytes flow;
+    txf_db *db;
+    txf_inbox inbox;
+    txf_calls steps; /* The flow's, not yet sent. */
+    txf_calls calls; /* What the next round trip sends. */
+    bool begun;
+    txf_time turns_until, check_depth_at;
+} ledger;
+
+static bool has_sink(const txf_plan *plan, txf_bytes name) {
+    for (size_t i = 0; i < plan->sink_count; i++)
+        if (txf_bytes_is(name, plan->sinks[i].broker->name))
+            return true;
+    return false;
+}
+
+static txf_status check_journal(ledger *self, txf_arena *arena, txf_error *error) {
+    txf_rows rows;
+    TXF_RETURN_ON_ERROR(txf_db_query(self->db, &self->db->dialect->journal_depth, &self->flow, &rows, arena, error));
+    for (size_t i = 0; i < rows.count; i++) {
+        txf_bytes sink = txf_cell(&rows, i, 0);
+        if (!has_sink(self->plan, sink)) {
+            txf_error_set(error, TXF_STOP, "", "the journal holds output for \"%s\", which this flow no longer uses",
+                          sink.data);
+            return txf_error_hint(error, "Run the old flow file with --drain first.");
+        }
+        if (txf_cell_integer(&rows, i, 1) > MOST_JOURNAL_ROWS || txf_cell_integer(&rows, i, 2) > MOST_JOURNAL_BYTES)
+            return txf_fail(error, TXF_BLOCKED, "the journal is full until its output is published to \"%s\"",
+                            sink.data);
+    }
+    self->check_depth_at = txf_now(self->resource->host) + CHECK_DEPTH_EVERY;
+    return TXF_OK;
+}
+
+static txf_status prepare(txf_session *session, txf_error *error) {
+    ledger *self = (ledger *)session;
+    if (self->db->broken)
+        return txf_fail(error, TXF_OUTAGE, "lost the connection to database \"%s\"", self->resource->name);
+    for (size_t i = 0; i < self->plan->sink_count; i++)
+        txf_journal_wait_for_room(self->plan->sinks[i].journal);
+    if (txf_now(self->resource->host) < self->check_depth_at)
+        return TXF_OK;
+    txf_arena arena = {0};
+    txf_status status = check_journal(self, &arena, error);
+    txf_arena_free(&arena);
+    return status;
+}
+
+static txf_status claim_lane(ledger *self, txf_lane *lane, txf_arena *arena, txf_error *error) {
+    txf_rows rows;
+    txf_bytes arguments[] = {self->flow, txf_bytes_of(lane->source)};
+    TXF_RETURN_ON_ERROR(txf_db_query(self->db, &self->db->dialect->claim_position, arguments, &rows, arena, error));
+    lane->epoch = txf_cell_integer(&rows, 0, 0);
+    lane->committed = (txf_checkpoint){
+        .known = txf_cell(&rows, 0, 1).data != NULL,
+        .position = {(uint64_t)txf_cell_integer(&rows, 0, 2), (uint64_t)txf_cell_integer(&rows, 0, 3)},
+        .attempts = (uint32_t)txf_cell_integer(&rows, 0, 4),
+        .crashes = (uint32_t)txf_cell_integer(&rows, 0, 5),
+        .deaths = (uint32_t)txf_cell_integer(&rows, 0, 6),
+    };
+    snprintf(lane->committed.origin, sizeof lane->committed.origin, "%.*s", (int)txf_cell(&rows, 0, 1).size,
+             lane->committed.known ? txf_cell(&rows, 0, 1).data : "");
+    return TXF_OK;
+}
+
+static txf_status claim_all(ledger *self, txf_input *input, txf_arena *arena, txf_error *error) {
+    for (size_t i = 0; i < self->plan->sink_count; i++) {
+        char id[TXF_UUID_SIZE];
+        txf_uuid(self->resource->host, id);
+        txf_bytes arguments[] = {self->flow, txf_bytes_of(self->plan->sinks[i].broker->name), txf_bytes_of(id)};
+        TXF_RETURN_ON_ERROR(txf_db_query(self->db, &self->db->dialect->create_head, arguments, NULL, arena, error));
+    }
+    for (size_t i = 0; input && i < input->lane_count; i++)
+        TXF_RETURN_ON_ERROR(claim_lane(self, &input->lanes[i], arena, error));
+    return TXF_OK;
+}
+
+static txf_status claim(txf_session *session, txf_input *input, txf_error *error) {
+    ledger *self = (ledger *)session;
+    TXF_RETURN_ON_ERROR(txf_db_ensure(&self->db, self->resource, error));
+    snprintf(session->identity, sizeof session->identity, "%s", self->db->id);
+    txf_arena arena = {0};
+    txf_status status = claim_all(self, input, &arena, error);
+    txf_arena_free(&arena);
+    if (status != TXF_OK)
+        txf_db_close(&self->db); /* The next connection looks at the tables afresh. */
+    return status;
+}
+
+static void add_call(txf_calls *calls, txf_txn *txn, const txf_statement *statement, const txf_bytes *arguments,
+                     txf_rows *rows) {
+    size_t size = strlen(statement->parameters) * sizeof *arguments;
+    *TXF_APPEND(*calls) = (txf_call){statement, txf_arena_clone(&txn->arena, arguments, size), rows, TXF_NO_CULPRIT};
+}
+
+static void add_move(ledger *self, txf_txn *txn, const txf_move *move) {
+    txf_arena *arena = &txn->arena;
+    const txf_lane *lane = move->lane;
+    txf_bytes arguments[] = {
+        self->flow,
+        txf_bytes_of(lane->source),
+        txf_arena_integer(arena, lane->epoch),
+        txf_arena_integer(arena, (int64_t)lane->committed.position.major),
+        txf_arena_integer(arena, (int64_t)lane->committed.position.minor),
+        txf_bytes_of(move->to.known ? move->to.origin : NULL),
+        txf_arena_integer(arena, (int64_t)move->to.position.major),
+        txf_arena_integer(arena, (int64_t)move->to.position.minor),
+        txf_arena_integer(arena, move->to.attempts),
+        txf_arena_integer(arena, move->to.crashes),
+        txf_arena_integer(arena, move->to.deaths),
+    };
+    add_call(&self->calls, txn, &self->db->dialect->move_position, arguments, NULL);
+}
+
+static txf_status gather(ledger *self, txf_txn *txn, txf_error *error) {
+    const txf_dialect *dialect = self->db->dialect;
+    self->calls.count = 0;
+    if (!self->begun) {
+        bool alone = txf_now(self->resource->host) < self->turns_until;
+        add_call(&self->calls, txn, &dialect->begin, &self->flow, NULL);
+        add_call(&self->calls, txn, alone ? &dialect->take_turn : &dialect->share_turn, &self->flow, NULL);
+        for (size_t i = 0; i < txn->moves.count; i++)
+            add_move(self, txn, &txn->moves.items[i]);
+    }
+    TXF_RETURN_ON_ERROR(txf_inbox_flush(&self->inbox, self->db, self->flow, &self->calls, &txn->arena, error));
+    for (size_t i = 0; i < self->steps.count; i++)
+        *TXF_APPEND(self->calls) = self->steps.items[i];
+    self->steps.count = 0;
+    return TXF_OK;
+}
+
+static txf_status send_calls(ledger *self, txf_txn *txn, txf_error *error) {
+    txf_db *db = self->db;
+    self->begun = true;
+    txf_status status = db->ops->run(db, self->calls.items, self->calls.count, txn->strict, &txn->arena, error);
+    if (status == TXF_RERUN && strcmp(error->code, TXF_SQLSTATE_DEADLOCK) == 0)
+        self->turns_until = txf_now(self->resource->host) + TAKE_TURNS_FOR;
+    if (status == TXF_OK || status == TXF_RERUN || status == TXF_UNKNOWN || db->broken)
+        return status;
+    if (db->failed->place || db->failed == &db->dialect->commit)
+        return status;
+    if (db->failed == &db->dialect->insert_id && strcmp(error->code, TXF_SQLSTATE_DUPLICATE) == 0)
+        return txf_error_reclass(error, TXF_RERUN);
+    if (db->failed == &db->dialect->move_position && status == TXF_INVALID)
+        return txf_fail(error, TXF_OUTAGE, "another worker has claimed this one's position in database \"%s\"",
+                        self->resource->name);
+    return txf_error_reclass(error, TXF_OUTAGE);
+}
+
+static txf_status flush(txf_session *session, txf_txn *txn, txf_error *error) {
+    ledger *self = (ledger *)session;
+    TXF_RETURN_ON_ERROR(gather(self, txn, error));
+    return send_calls(self, txn, error);
+}
+
+static txf_status add_journal_row(ledger *self, txf_txn *txn, size_t sink, txf_journal_row *row, txf_rows *seq,
+                                  txf_error *error) {
+    txf_host *host = self->resource->host;
+    TXF_RETURN_ON_ERROR(txf_records_encode(&row->records, txn->staged[sink].items, txn->staged[sink].count, error));
+    txf_bytes records = txf_buffer_bytes(&row->records);
+    row->position.minor = host->random(host) >> 1;
+    txf_bytes arguments[] = {self->flow, txf_bytes_of(self->plan->sinks[sink].broker->name),
+                             txf_arena_integer(&txn->arena, (int64_t)row->position.minor),
+                             txf_arena_integer(&txn->arena, (int64_t)txf_records_size(records)), records};
+    add_call(&self->calls, txn, &self->db->dialect->append_journal, arguments, seq);
+    return TXF_OK;
+}
+
+static txf_status commit(txf_session *session, txf_txn *txn, txf_error *error) {
+    ledger *self = (ledger *)session;
+    txf_journal_row *rows[TXF_MAX_SINKS] = {0};
+    txf_rows seqs[TXF_MAX_SINKS] = {0};
+    txf_status status = gather(self, txn, error);
+    for (size_t i = 0; i < self->plan->sink_count && status == TXF_OK; i++) {
+        if (txn->staged[i].count) {
+            rows[i] = txf_alloc(sizeof *rows[i]);
+            status = add_journal_row(self, txn, i, rows[i], &seqs[i], error);
+        }
+    }
+    if (status == TXF_OK) {
+        add_call(&self->calls, txn, &self->db->dialect->commit, &self->flow, NULL);
+        status = send_calls(self, txn, error);
+    }
+    for (size_t i = 0; i < self->plan->sink_count; i++) {
+        if (rows[i] && status == TXF_OK) {
+            rows[i]->position.major = (uint64_t)txf_cell_integer(&seqs[i], 0, 0);
+            txf_journal_post(self->plan->sinks[i].journal, rows[i]);
+        } else {
+            txf_journal_row_free(rows[i]);
+        }
+    }
+    if (status == TXF_OK) {
+        self->begun = false;
+        txf_inbox_free(&self->inbox);
+    }
+    return status;
+}
+
+static void rollback(txf_session *session) {
+    ledger *self = (ledger *)session;
+    if (self->begun && !self->db->broken)
+        self->db->ops->rollback(self->db);
+    self->begun = false;
+    self->steps.count = 0;
+    txf_inbox_rollback(&self->inbox);
+}
+
+static void sql(txf_session *session, txf_txn *txn, const txf_statement *statement, const txf_bytes *arguments) {
+    *TXF_APPEND(((ledger *)session)->steps) = (txf_call){statement, arguments, NULL, txn->message};
+}
+
+static bool is_first(txf_session *session, txf_bytes id) {
+    return txf_inbox_is_first(&((ledger *)session)->inbox, id);
+}
+
+static void bury(txf_session *session, txf_txn *txn, const char *source, const txf_record *letter,
+                 const txf_error *cause) {
+    ledger *self = (ledger *)session;
+    txf_buffer headers = {0};
+    txf_headers_encode(&headers, letter->headers);
+    txf_bytes arguments[] = {self->flow,
+                             txf_bytes_of(source),
+                             letter->key,
+                             letter->value,
+                             txf_buffer_finish(&headers, &txn->arena),
+                             txf_bytes_of(cause->code),
+                             txf_bytes_of(cause->message)};
+    add_call(&self->steps, txn, &self->db->dialect->insert_dead_letter, arguments, NULL);
+}
+
+static void shrink(txf_session *session) {
+    ledger *self = (ledger *)session;
+    txf_inbox_free(&self->inbox);
+    free(self->steps.items);
+    free(self->calls.items);
+    self->steps = self->calls = (txf_calls){0};
+}
+
+static void close_session(txf_session *session) {
+    shrink(session);
+    txf_db_close(&((ledger *)session)->db);
+    free(session);
+}
+
+txf_session *txf_ledger_open(txf_resource *database, const txf_plan *plan) {
+    static const txf_session_ops ops = {
+        .prepare = prepare,
+        .shrink = shrink,
+        .close = close_session,
+        .claim = claim,
+        .commit = commit,
+        .rollback = rollback,
+        .sql = sql,
+        .is_first = is_first,
+        .bury = bury,
+        .flush = flush,
+    };
+    ledger *self = txf_alloc(sizeof *self);
+    *self = (ledger){.base.ops = &ops, .resource = database, .plan = plan, .flow = txf_bytes_of(plan->flow)};
+    return &self->base;
+}
