@@ -69,6 +69,11 @@ class Child:
         return self._process.poll() is None
 
     @property
+    def status(self) -> int | None:
+        """None while it runs; negative for a signal."""
+        return self._process.poll()
+
+    @property
     def log(self) -> str:
         """Standard output and error since the latest start. `log_file` has the earlier ones too."""
         return self.log_file.read_bytes()[self._log_start :].decode(errors="replace")

@@ -1,0 +1,61 @@
+"""Each pytest worker has one Kafka broker and one PostgreSQL server, and each test a world of its own on them."""
+
+import pytest
+
+from testbed.servers import Kafka, Postgres
+
+pytest.register_assert_rewrite("world")
+
+from world import World  # noqa: E402
+
+# Room for the many flows that one test runs side by side. No test cuts the power, so fsync would only cost time.
+POSTGRES_SETTINGS = {"max_connections": 500, "max_replication_slots": 100, "max_wal_senders": 100, "fsync": "off"}
+WORLDS = pytest.StashKey[list[World]]()
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    with Kafka() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres(POSTGRES_SETTINGS) as server:
+        yield server
+
+
+@pytest.fixture
+def new_world(request, kafka, postgres, tmp_path):
+    """Makes as many worlds as a test needs. Afterwards both servers work, whatever the test did to them."""
+    worlds = request.node.stash[WORLDS] = []
+
+    def make():
+        world = World(kafka, postgres, tmp_path)
+        worlds.append(world)
+        return world
+
+    yield make
+    for world in worlds:
+        world.kill_processes()
+    kafka.start()
+    postgres.start()
+    postgres.drop_slots()
+    for world in worlds:
+        world.assert_no_crash()
+
+
+@pytest.fixture
+def world(new_world):
+    return new_world()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.failed and call.when == "call":
+        worlds = item.stash.get(WORLDS, [])
+        # Of many worlds, a failure names those that matter.
+        named = [world for world in worlds if world.name in str(call.excinfo.value)]
+        report.sections.append(("txflow's logs", "\n".join(world.logs() for world in named or worlds)))
+    return report
