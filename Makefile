@@ -9,7 +9,7 @@ TEST_WORKERS ?= 4
 export PATH := $(CURDIR)/.deps/tools/bin:$(PATH)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: txflow demo bench test test-c test-system lint format clean servers configure-tests
+.PHONY: txflow demo bench test test-c test-system guards lint format clean servers configure-tests
 .NOTPARALLEL:
 
 txflow:
@@ -33,6 +33,12 @@ test-c: configure-tests
 # make test-system PYTEST_FLAGS="-k takeover"
 test-system: txflow servers
 	$(PYTHON) -m pytest tests/system -n $(TEST_WORKERS) $(PYTEST_FLAGS)
+
+# Switches off each safety guard in a copy of the source, and requires a test to fail.
+# make guards GUARDS="fence inbox-claim"
+guards: servers
+	@scripts/deps build
+	$(PYTHON) scripts/guards.py $(GUARDS)
 
 lint: configure-tests
 	@scripts/deps linters python

@@ -1,11 +1,14 @@
 """Each pytest worker has one Kafka broker and one PostgreSQL server, and each test a world of its own on them."""
 
+import contextlib
+
 import pytest
 
 from testbed.servers import Kafka, Postgres
 
-pytest.register_assert_rewrite("world")
+pytest.register_assert_rewrite("trial", "world")
 
+from trial import Rig  # noqa: E402
 from world import World  # noqa: E402
 
 # Room for the many flows that one test runs side by side. No test cuts the power, so fsync would only cost time.
@@ -48,6 +51,12 @@ def new_world(request, kafka, postgres, tmp_path):
 @pytest.fixture
 def world(new_world):
     return new_world()
+
+
+@pytest.fixture
+def rig(kafka, new_world):
+    with contextlib.ExitStack() as cleanup:
+        yield Rig(kafka, new_world, cleanup)
 
 
 @pytest.hookimpl(wrapper=True)

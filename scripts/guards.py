@@ -1,0 +1,158 @@
+"""Shows that the system tests need each safety guard: switches one off at a time, and requires a test to fail.
+
+Usage: make guards [GUARDS="fence inbox-claim"]
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD_INPUTS = ["CMakeLists.txt", "include", "src"]
+
+
+@dataclass(frozen=True)
+class Guard:
+    file: str
+    on: str
+    off: str
+    test: str
+    symptom: str  # in the failure's message, since a test that fails for another reason shows nothing
+
+
+WRONG_OUTPUT = "in Kafka: Tally("
+NO_REFUSAL = "ended its drain with status 0, not 1"
+GUARDS = {
+    "delayed-end-txn": Guard(
+        "src/resources/kafka/producer.c",
+        "if (producer->unanswered)",
+        "if (false)",
+        "test_lost_replies.py::test_a_delayed_end_txn_does_not_tear_the_next_transaction[kafka-to-kafka]",
+        WRONG_OUTPUT,
+    ),
+    "fence": Guard(
+        "src/resources/postgres/dialect.c",
+        "ELSE 'txflow: fenced' END",
+        "ELSE '0' END",
+        "test_takeover.py::test_a_batch_begun_after_a_takeover_is_fenced[kafka-to-both]",
+        WRONG_OUTPUT,
+    ),
+    "marker-read": Guard(
+        "src/resources/kafka/marker.c",
+        "    lane->committed = marker.checkpoint;",
+        "    lane->committed = marker.checkpoint;\n    lane->committed.position.minor = 0;",
+        "test_outbox.py::test_kills_inside_a_transaction_larger_than_a_batch[INSERT-outbox-to-kafka]",
+        WRONG_OUTPUT,
+    ),
+    "slot-gap": Guard(
+        "src/resources/postgres/slot.c",
+        "else if (state.confirmed_lsn > lsn)",
+        "else if (false)",
+        "test_refusals.py::test_a_slot_advanced_by_someone_else[outbox-to-kafka]",
+        NO_REFUSAL,
+    ),
+    "inbox-claim": Guard(
+        "src/resources/postgres/dialect.c",
+        "INSERT INTO txflow_inbox (flow, id) VALUES ($1, $2)",
+        "INSERT INTO txflow_inbox (flow, id) VALUES ($1, $2) ON CONFLICT DO NOTHING",
+        "test_contention.py::test_one_id_on_two_partitions_at_once_takes_effect_once",
+        "assert [0, 0,",
+    ),
+    "topic-identity": Guard(
+        "src/resources/kafka/group.c",
+        "if (strcmp(lane->committed.origin, self->facts.id) != 0)",
+        "if (false)",
+        "test_refusals.py::test_a_re_created_topic[kafka-to-both]",
+        NO_REFUSAL,
+    ),
+    "clean-stop": Guard(
+        "src/txn/checkpoint.c",
+        "if (!by_group && !bookmark->clean)",
+        "if (false)",
+        "test_refusals.py::test_a_changed_decider_after_an_unclean_stop[outbox-to-both]",
+        NO_REFUSAL,
+    ),
+}
+
+
+def without_guard(source: str, guard: Guard) -> str:
+    if (count := source.count(guard.on)) != 1:
+        sys.exit(f"guards: {guard.file} has `{guard.on}` {count} times, not once. Update scripts/guards.py.")
+    return source.replace(guard.on, guard.off)
+
+
+def run_quietly(*command: object) -> None:
+    result = subprocess.run([str(word) for word in command], capture_output=True, text=True, check=False)
+    if result.returncode:
+        sys.exit(f"guards: {command[0]} failed:\n{result.stdout}{result.stderr}")
+
+
+class SourceCopy:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._build = folder, folder / "build"
+        for name in BUILD_INPUTS:
+            (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
+        run_quietly("cmake", "-S", folder, "-B", self._build, f"-DCMAKE_PREFIX_PATH={ROOT}/.deps/conda")
+
+    @contextmanager
+    def switched_off(self, guard: Guard) -> Iterator[None]:
+        file = self._folder / guard.file
+        source = file.read_text()
+        file.write_text(without_guard(source, guard))
+        yield
+        file.write_text(source)
+
+    def failures(self, tests: Sequence[str]) -> list[str]:
+        """Builds the copy as it now is, and gives the message of each test that fails against it."""
+        run_quietly("cmake", "--build", self._build, "--target", "txflow", "--parallel", os.cpu_count() or 1)
+        report = self._folder / "report.xml"
+        result = subprocess.run(
+            [sys.executable, "-m", "pytest", f"--junit-xml={report}", *(f"tests/system/{test}" for test in tests)],
+            cwd=ROOT,
+            env={**os.environ, "TXFLOW": str(self._build / "txflow")},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        if result.returncode not in (0, 1) or ElementTree.parse(report).find(".//error") is not None:
+            sys.exit(f"guards: the tests could not run:\n{result.stdout}{result.stderr}")
+        return [failure.get("message", "") for failure in ElementTree.parse(report).iter("failure")]
+
+
+def is_missed(copy: SourceCopy, name: str, guard: Guard) -> bool:
+    with copy.switched_off(guard):
+        failure = "".join(copy.failures([guard.test]))
+    if guard.symptom in failure:
+        print(f"{name}: needed. Without it: {failure.splitlines()[0]}", flush=True)
+        return True
+    print(f"{name}: NOT SHOWN. Without it {guard.test} {f'fails otherwise: {failure}' if failure else 'passes'}")
+    return False
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="GUARD", help=f"any of {', '.join(GUARDS)}; by default all")
+    names = parser.parse_args().names or list(GUARDS)
+    if unknown := set(names) - set(GUARDS):
+        parser.error(f"no such guard: {', '.join(sorted(unknown))}")
+    for guard in GUARDS.values():
+        without_guard((ROOT / guard.file).read_text(), guard)
+
+    with tempfile.TemporaryDirectory(prefix="txflow-guards-") as folder:
+        copy = SourceCopy(Path(folder))
+        if failures := copy.failures([GUARDS[name].test for name in names]):
+            sys.exit("guards: with every guard on, tests fail already:\n" + "\n".join(failures))
+        missed = [is_missed(copy, name, GUARDS[name]) for name in names]
+    return 0 if all(missed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,61 @@
+"""The steps of the protocol, as a proxy sees them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from testbed.proxies import Frame, KafkaFrame, PostgresFrame, Trigger, Verdict
+
+Matcher = Callable[[Frame], bool]
+OUTPUT_TOPIC = b"-out"
+
+
+@dataclass(frozen=True)
+class Moment:
+    """The first frame that `matches`, once one has matched `following`."""
+
+    matches: Matcher
+    following: Matcher | None = None
+
+    def trigger(self, verdict: Verdict = Verdict.PASS, action=None, nth: int = 1) -> Trigger:
+        armed = self.following is None
+
+        def matches(frame: Frame) -> bool:
+            nonlocal armed
+            armed = armed or self.following(frame)
+            return armed and self.matches(frame)
+
+        return Trigger(matches, verdict, action=action, nth=nth)
+
+
+def sql_frame(text: str, *kinds: str) -> Matcher:
+    return lambda frame: isinstance(frame, PostgresFrame) and frame.kind in kinds and text in frame.sql
+
+
+def sql_sent(text: str) -> Matcher:
+    return sql_frame(text, "Execute", "Query")
+
+
+def sql_answered(text: str) -> Matcher:
+    return sql_frame(text, "CommandComplete")
+
+
+def kafka_sent(api: str, holding: bytes = b"") -> Matcher:
+    return lambda frame: (
+        isinstance(frame, KafkaFrame) and frame.kind == api and frame.is_request and holding in frame.data
+    )
+
+
+def kafka_answered(api: str, holding: bytes = b"") -> Matcher:
+    return lambda frame: frame.request is not None and kafka_sent(api, holding)(frame.request)
+
+
+sends_output = kafka_sent("Produce", OUTPUT_TOPIC)
+appends_journal = sql_sent("INSERT INTO txflow_journal")
+
+# Of a transaction that carries messages, and not of one that only notes a position.
+COMMIT_SENT = Moment(sql_sent("COMMIT"), following=appends_journal)
+COMMIT_ANSWERED = Moment(sql_answered("COMMIT"), following=appends_journal)
+END_TXN_SENT = Moment(kafka_sent("EndTxn"), following=sends_output)
+END_TXN_ANSWERED = Moment(kafka_answered("EndTxn"), following=sends_output)
+IN_COPY = Moment(sql_frame("COPY effects", "CopyDone"))
+PRODUCE_ANSWERED = Moment(kafka_answered("Produce", OUTPUT_TOPIC))

@@ -1,0 +1,103 @@
+"""A server that is down is waited for, aloud, and costs no message an attempt."""
+
+import signal
+import time
+
+import psutil
+import pytest
+from trial import Kind
+
+COMPLAINTS = {"kafka": r'warn .*Kafka broker "bus"', "postgres": r'warn .*database "db"'}
+SHUTDOWN_TIMEOUT = 5
+SLACK = 5
+
+
+def users_of(server_name):
+    return [kind for kind in Kind if server_name == "kafka" or kind is not Kind.TRANSFORM]
+
+
+def start_each_kind(rig, server_name):
+    trials = [rig.trial(kind) for kind in users_of(server_name)]
+    for trial in trials:
+        with trial.file.open("a") as file:
+            file.write(f"shutdown_timeout: {SHUTDOWN_TIMEOUT}s\n")
+    running = [(trial, trial.start()) for trial in trials]
+    for trial, txflow in running:
+        trial.warm_up(txflow)
+    return running
+
+
+def break_under_load(running, server_name, break_server):
+    for trial, _ in running:
+        trial.feed(3000)
+    break_server()
+    for trial, _ in running:
+        if trial.kind.reads_outbox == (server_name == "kafka"):
+            trial.feed(300)
+
+
+@pytest.mark.parametrize("fault", ["kill", "freeze"])
+@pytest.mark.parametrize("server_name", COMPLAINTS)
+def test_a_server_goes_down_and_comes_back(request, rig, server_name, fault):
+    server = request.getfixturevalue(server_name)
+    running = start_each_kind(rig, server_name)
+    break_under_load(running, server_name, getattr(server, fault))
+    for _, txflow in running:
+        txflow.wait_for_log(COMPLAINTS[server_name], 60)
+    server.start()
+    for trial, _ in running:
+        trial.feed(300)
+    for trial, txflow in running:
+        trial.await_output()
+        txflow.wait_for_log("going on")
+        trial.finish(txflow)
+
+
+def test_an_instance_started_while_both_servers_are_down_waits_for_them(rig, kafka, postgres):
+    trials = [rig.trial(kind) for kind in Kind]
+    for trial in trials:
+        trial.feed(300)
+    kafka.kill()
+    postgres.kill()
+    running = [(trial, trial.start()) for trial in trials]
+    for _, txflow in running:
+        txflow.wait_for_log("|".join(COMPLAINTS.values()))
+    postgres.start()
+    kafka.start()
+    for trial, txflow in running:
+        trial.finish(txflow)
+
+
+@pytest.mark.parametrize("fault", ["kill", "freeze"])
+@pytest.mark.parametrize("server_name", COMPLAINTS)
+def test_sigterm_ends_txflow_in_time_while_a_server_is_down(request, rig, server_name, fault):
+    server = request.getfixturevalue(server_name)
+    running = start_each_kind(rig, server_name)
+    break_under_load(running, server_name, getattr(server, fault))
+    for _, txflow in running:
+        psutil.Process(txflow.pid).terminate()
+    deadline = time.monotonic() + SHUTDOWN_TIMEOUT + SLACK
+    for _, txflow in running:
+        status = txflow.wait(deadline - time.monotonic())
+        assert status == 0 or (status == 1 and "the next start recovers" in txflow.log)
+    server.start()
+    successors = [(trial, trial.start()) for trial, _ in running]
+    for trial, txflow in successors:
+        trial.finish(txflow.wait_ready(60))
+
+
+@pytest.mark.parametrize("kafka_is_down", [False, True], ids=["publishing", "waiting-for-kafka"])
+def test_postgres_can_do_a_fast_shutdown_under_a_relay(rig, kafka, postgres, kafka_is_down):
+    """It waits for its replication clients to confirm all that they were sent, or to leave."""
+    trial = rig.trial(Kind.RELAY)
+    relay = trial.start()
+    trial.warm_up(relay)
+    if kafka_is_down:
+        kafka.kill()
+    trial.feed(3000)
+    psutil.Process(postgres.process.pid).send_signal(signal.SIGINT)
+    assert postgres.process.wait(30) == 0
+    postgres.start()
+    kafka.start()
+    trial.feed(300)
+    trial.finish(relay)
