@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from kinds import Kind
+
 from testbed.proxies import Frame, KafkaFrame, PostgresFrame, Trigger, Verdict
 
 Matcher = Callable[[Frame], bool]
@@ -59,3 +61,38 @@ END_TXN_SENT = Moment(kafka_sent("EndTxn"), following=sends_output)
 END_TXN_ANSWERED = Moment(kafka_answered("EndTxn"), following=sends_output)
 IN_COPY = Moment(sql_frame("COPY effects", "CopyDone"))
 PRODUCE_ANSWERED = Moment(kafka_answered("Produce", OUTPUT_TOPIC))
+
+PRODUCER_START = {"InitProducerId answered": Moment(kafka_answered("InitProducerId"))}
+MARKER_CLAIM = PRODUCER_START | {
+    "lease answered": Moment(sql_answered("INSERT INTO txflow_lease")),
+    "probe produced": Moment(kafka_answered("Produce", b"probe")),
+    "probe committed": Moment(kafka_answered("EndTxn")),
+}
+POSITION_CLAIM = {
+    "claim answered": Moment(sql_answered("INSERT INTO txflow_position")),
+    "position adopted": Moment(sql_answered("COMMIT"), following=sql_sent("UPDATE txflow_position")),
+}
+SLOT_BOOKMARK = {"bookmark sent": Moment(sql_sent("SET bookmark"))}
+GROUP_BOOKMARK = {
+    "bookmark sent": Moment(kafka_sent("OffsetCommit")),
+    "bookmark answered": Moment(kafka_answered("OffsetCommit")),
+}
+CLAIMS = {
+    Kind.RELAY: MARKER_CLAIM | SLOT_BOOKMARK,
+    Kind.PROCESS: MARKER_CLAIM | POSITION_CLAIM | GROUP_BOOKMARK,
+    Kind.TRANSFORM: PRODUCER_START | GROUP_BOOKMARK,
+    Kind.SQL_RELAY: POSITION_CLAIM | SLOT_BOOKMARK,
+}
+
+copies_snapshot = sql_sent("INSERT INTO txflow_snapshot")
+FIRST_START = {
+    "publication made": Moment(sql_answered("CREATE PUBLICATION")),
+    "slot noted": Moment(sql_answered("INSERT INTO txflow_slot")),
+    "slot made": Moment(sql_answered("CREATE_REPLICATION_SLOT")),
+    "snapshot copy sent": Moment(copies_snapshot),
+    "snapshot copied": Moment(sql_answered("INSERT INTO txflow_snapshot")),
+    "snapshot committed": Moment(sql_answered("COMMIT"), following=copies_snapshot),
+    "snapshot partly published": END_TXN_ANSWERED,
+    "snapshot partly deleted": Moment(sql_answered("DELETE FROM txflow_snapshot WHERE flow = $1 AND number")),
+    "stream opened": Moment(sql_sent("START_REPLICATION")),
+}

@@ -3,8 +3,8 @@
 import signal
 
 import pytest
+from kinds import Kind
 from moments import Moment, kafka_sent, sends_output
-from trial import Kind
 
 from testbed.proxies import PostgresFrame, Verdict
 

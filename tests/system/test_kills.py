@@ -5,8 +5,8 @@ from functools import partial
 
 import moments
 import pytest
+from kinds import Kind
 from moments import OUTPUT_TOPIC, Moment, kafka_answered, kafka_sent, sql_answered, sql_sent
-from trial import Kind
 
 from testbed.proxies import Verdict
 
@@ -40,28 +40,6 @@ AT_WORK = {
     Kind.SQL_RELAY: IN_DATABASE | IN_KAFKA,
 }
 
-PRODUCER_START = {"InitProducerId answered": Moment(kafka_answered("InitProducerId"))}
-MARKER_CLAIM = PRODUCER_START | {
-    "lease answered": Moment(sql_answered("INSERT INTO txflow_lease")),
-    "probe produced": Moment(kafka_answered("Produce", b"probe")),
-    "probe committed": Moment(kafka_answered("EndTxn")),
-}
-POSITION_CLAIM = {
-    "claim answered": Moment(sql_answered("INSERT INTO txflow_position")),
-    "position adopted": Moment(sql_answered("COMMIT"), following=sql_sent("UPDATE txflow_position")),
-}
-SLOT_BOOKMARK = {"bookmark sent": Moment(sql_sent("SET bookmark"))}
-GROUP_BOOKMARK = {
-    "bookmark sent": Moment(kafka_sent("OffsetCommit")),
-    "bookmark answered": Moment(kafka_answered("OffsetCommit")),
-}
-AT_START = {
-    Kind.RELAY: MARKER_CLAIM | SLOT_BOOKMARK,
-    Kind.PROCESS: MARKER_CLAIM | POSITION_CLAIM | GROUP_BOOKMARK,
-    Kind.TRANSFORM: PRODUCER_START | GROUP_BOOKMARK,
-    Kind.SQL_RELAY: POSITION_CLAIM | SLOT_BOOKMARK,
-}
-
 
 def kill_at_work(name, moment, trial):
     victim = trial.watch()
@@ -91,4 +69,4 @@ def test_a_kill_at_each_step_of_a_commit(rig, kind):
 
 @pytest.mark.parametrize("kind", Kind)
 def test_a_kill_at_each_step_of_a_claim(rig, kind):
-    rig.side_by_side(kind, {name: partial(kill_at_start, moment) for name, moment in AT_START[kind].items()})
+    rig.side_by_side(kind, {name: partial(kill_at_start, moment) for name, moment in moments.CLAIMS[kind].items()})

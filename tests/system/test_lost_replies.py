@@ -6,8 +6,8 @@ from functools import partial
 
 import moments
 import pytest
+from kinds import Kind
 from moments import kafka_sent, sends_output
-from trial import Kind
 
 from testbed.proxies import Verdict
 

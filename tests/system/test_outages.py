@@ -5,7 +5,7 @@ import time
 
 import psutil
 import pytest
-from trial import Kind
+from kinds import Kind
 
 COMPLAINTS = {"kafka": r'warn .*Kafka broker "bus"', "postgres": r'warn .*database "db"'}
 SHUTDOWN_TIMEOUT = 5

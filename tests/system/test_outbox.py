@@ -7,24 +7,13 @@ from functools import partial
 
 import moments
 import pytest
-from moments import Moment, sql_answered, sql_sent
-from trial import Kind, insert_rows
+from kinds import Kind
+from moments import Moment, sql_sent
+from trial import insert_rows
 
 from testbed.waiting import wait_for
 
 each_outbox_kind = pytest.mark.parametrize("kind", [Kind.RELAY, Kind.SQL_RELAY])
-copies_snapshot = sql_sent("INSERT INTO txflow_snapshot")
-FIRST_START = {
-    "publication made": Moment(sql_answered("CREATE PUBLICATION")),
-    "slot noted": Moment(sql_answered("INSERT INTO txflow_slot")),
-    "slot made": Moment(sql_answered("CREATE_REPLICATION_SLOT")),
-    "snapshot copy sent": Moment(copies_snapshot),
-    "snapshot copied": Moment(sql_answered("INSERT INTO txflow_snapshot")),
-    "snapshot committed": Moment(sql_answered("COMMIT"), following=copies_snapshot),
-    "snapshot partly published": moments.END_TXN_ANSWERED,
-    "snapshot partly deleted": Moment(sql_answered("DELETE FROM txflow_snapshot WHERE flow = $1 AND number")),
-    "stream opened": Moment(sql_sent("START_REPLICATION")),
-}
 
 
 def midway(kind):
@@ -44,7 +33,7 @@ def kill_in_first_start(moment, trial):
 
 @each_outbox_kind
 def test_a_kill_at_each_step_of_the_first_start(rig, kind):
-    rig.side_by_side(kind, {name: partial(kill_in_first_start, moment) for name, moment in FIRST_START.items()})
+    rig.side_by_side(kind, {name: partial(kill_in_first_start, moment) for name, moment in moments.FIRST_START.items()})
 
 
 @each_outbox_kind

@@ -1,11 +1,14 @@
 """Where stored state is lost or does not fit, txflow stops and says why. It never guesses."""
 
+import contextlib
 import re
 
+import psycopg
 import pytest
 from confluent_kafka import Consumer, TopicPartition
+from kinds import Kind
 from moments import kafka_sent
-from trial import INSERT, PARTITIONS, Kind
+from trial import INSERT, PARTITIONS
 
 from testbed.proxies import Verdict
 from testbed.waiting import wait_for
@@ -38,6 +41,11 @@ def assert_refuses(trial, cause):
 def change_slot(trial, function):
     wait_for("the slot to be free", lambda: trial.world.sql(f"SELECT 1 {OUR_SLOT} AND NOT active"))
     trial.world.sql(f"SELECT {function} {OUR_SLOT}")
+
+
+def advance_slot_if_free(trial):
+    with contextlib.suppress(psycopg.errors.ObjectInUse):
+        return trial.world.sql(f"SELECT pg_replication_slot_advance(slot_name, pg_current_wal_lsn()) {OUR_SLOT}")
 
 
 def marker_topic(trial):
@@ -74,6 +82,42 @@ def test_a_lost_marker(rig, kafka, kind):
     trial = after_a_run(rig, kind)
     delete_topic(kafka, marker_topic(trial))
     assert_refuses(trial, "marker on the state topic is missing")
+
+
+@pytest.mark.parametrize("kind", [Kind.RELAY, Kind.PROCESS])
+def test_a_marker_lost_while_running_repeats_nothing(rig, kafka, kind):
+    trial = after_a_run(rig, kind)
+    txflow = trial.start()
+    trial.warm_up(txflow)
+    published = trial.published()
+    delete_topic(kafka, marker_topic(trial))
+    leave_work(trial)
+    assert txflow.wait() == 1
+    assert "marker on the state topic is missing" in txflow.log
+    assert sorted(trial.published()) == sorted(published)
+
+
+def test_a_table_that_was_out_of_the_publication_for_a_while(rig):
+    trial = after_a_run(rig, Kind.RELAY)
+    [(publication,)] = trial.world.sql("SELECT pubname FROM pg_publication")
+    trial.world.sql(f'ALTER PUBLICATION "{publication}" DROP TABLE outbox')
+    leave_work(trial)
+    trial.world.sql(f'ALTER PUBLICATION "{publication}" ADD TABLE outbox')
+    assert_refuses(trial, "publication")
+
+
+def test_a_slot_advanced_while_the_flow_is_paused(rig):
+    """A paused flow lets go of its slot, and opens it again for each new attempt."""
+    trial = rig.trial(Kind.SQL_RELAY)
+    txflow = trial.start()
+    trial.warm_up(txflow)
+    trial.world.sql("ALTER TABLE effects RENAME TO missing")
+    leave_work(trial)
+    txflow.wait_for_log("waiting at message")
+    wait_for("the slot to be advanced", lambda: advance_slot_if_free(trial))
+    trial.world.sql("ALTER TABLE missing RENAME TO effects")
+    assert txflow.wait(20) == 1
+    assert_refuses(trial, "past this flow's position")
 
 
 @pytest.mark.parametrize("while_running", [False, True], ids=["stopped", "running"])

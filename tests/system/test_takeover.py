@@ -6,8 +6,8 @@ from functools import partial
 
 import moments
 import pytest
+from kinds import Kind
 from moments import Moment, kafka_answered, sql_sent
-from trial import Kind
 
 from testbed.proxies import Verdict
 
@@ -35,25 +35,49 @@ def outlive_successor(trial, zombie, successor):
     trial.finish(zombie)
 
 
+class Freeze:
+    """Keeps the frame back until the `with` block ends, so that the server too is left in mid-step."""
+
+    def __init__(self, zombie, moment) -> None:
+        self._txflow, self._over = zombie.txflow, threading.Event()
+        self.began = None
+        zombie.hook = moment.trigger(Verdict.PASS, self._freeze)
+
+    def _freeze(self) -> None:
+        self._txflow.freeze()
+        self.began = time.monotonic()
+        self._over.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_) -> None:
+        self._over.set()
+
+
 def freeze_at(name, moment, trial):
-    """The frame is kept back for as long as the process is frozen, so the server is left in mid-step."""
     zombie = trial.watch()
     trial.warm_up(zombie.txflow)
-    frozen_at, thawed = [], threading.Event()
-
-    def freeze():
-        zombie.txflow.freeze()
-        frozen_at.append(time.monotonic())
-        thawed.wait()
-
-    zombie.hook = moment.trigger(Verdict.PASS, freeze)
-    try:
-        trial.feed_until(name, lambda: frozen_at)
+    with Freeze(zombie, moment) as freeze:
+        trial.feed_until(name, lambda: freeze.began)
         successor = trial.start()
-        trial.await_takeover(f"frozen {name}", frozen_at[0])
-    finally:
-        thawed.set()
+        trial.await_takeover(f"frozen {name}", freeze.began)
     outlive_successor(trial, zombie.txflow, successor)
+
+
+def freeze_at_start(name, moment, trial):
+    """The successor has gone again by the thaw, so nobody is there to contradict the zombie."""
+    trial.feed(300)
+    zombie = trial.watch(held=True)
+    with Freeze(zombie, moment) as freeze:
+        zombie.let_run()
+        zombie.txflow.wait_until(name, lambda: freeze.began)
+        successor = trial.start()
+        trial.await_takeover(f"frozen at {name}", freeze.began)
+        assert successor.terminate() == 0
+    zombie.txflow.thaw()
+    trial.feed(50)
+    trial.finish(zombie.txflow)
 
 
 def freeze_when_idle(trial):
@@ -70,6 +94,17 @@ def freeze_when_idle(trial):
 def test_a_frozen_instance_is_replaced_and_does_no_harm_when_thawed(rig, kind):
     cases = {name: partial(freeze_at, name, moment) for name, moment in FREEZES[kind].items()}
     rig.side_by_side(kind, cases | {"when idle": freeze_when_idle})
+
+
+@pytest.mark.parametrize("kind", Kind)
+def test_an_instance_frozen_in_its_claim(rig, kind):
+    rig.side_by_side(kind, {name: partial(freeze_at_start, name, at) for name, at in moments.CLAIMS[kind].items()})
+
+
+@pytest.mark.parametrize("step", ["slot made", "snapshot copy sent", "snapshot copied"])
+def test_an_instance_frozen_while_it_makes_the_slot(rig, step):
+    """One at a time, since an open transaction holds up the making of every slot on the server."""
+    freeze_at_start(step, moments.FIRST_START[step], rig.trial(Kind.RELAY))
 
 
 @pytest.mark.parametrize("kind", [Kind.PROCESS, Kind.SQL_RELAY])

@@ -1,7 +1,6 @@
 """A flow under a known load, whose instances can run behind fault proxies, and the audit of what it did."""
 
 import contextlib
-import enum
 import json
 import signal
 import threading
@@ -12,6 +11,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from confluent_kafka import Producer
+from kinds import Kind
 from moments import Moment
 from world import World
 
@@ -53,21 +53,6 @@ flows:
 {steps}
 """
 INSERT = "sql: INSERT INTO effects (key, n) VALUES (:key, :body.n)"
-
-
-class Kind(enum.StrEnum):
-    RELAY = "outbox-to-kafka"  # a marker on the state topic decides
-    PROCESS = "kafka-to-both"  # the database decides, and a publisher empties its journal
-    TRANSFORM = "kafka-to-kafka"  # the group's offsets decide
-    SQL_RELAY = "outbox-to-both"  # the database decides
-
-    @property
-    def reads_outbox(self) -> bool:
-        return self in (Kind.RELAY, Kind.SQL_RELAY)
-
-    @property
-    def writes_rows(self) -> bool:
-        return self in (Kind.PROCESS, Kind.SQL_RELAY)
 
 
 class Rig:
