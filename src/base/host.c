@@ -29,6 +29,10 @@ void txf_host_init(txf_host *host) {
     *host = (txf_host){.now = system_now, .random = system_random, .log = {.level = TXF_LOG_INFO}};
 }
 
+int64_t txf_wall_milliseconds(void) {
+    return read_clock(CLOCK_REALTIME) / TXF_MILLISECOND;
+}
+
 void txf_format_wall_time(char out[TXF_TIMESTAMP_SIZE]) {
     txf_time now = read_clock(CLOCK_REALTIME);
     struct tm fields;

@@ -25,6 +25,8 @@ static inline txf_time txf_now(txf_host *host) {
     return host->now(host);
 }
 
+int64_t txf_wall_milliseconds(void);
+
 enum { TXF_TIMESTAMP_SIZE = 32 };
 void txf_format_wall_time(char out[TXF_TIMESTAMP_SIZE]); /* As in 2027-01-02T15:04:05.678Z. */
 

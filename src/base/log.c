@@ -7,35 +7,53 @@
 #include "base/text.h"
 
 /* Hiding a shorter value, such as "2", would garble every number in the log and so give it away. */
-enum { SHORTEST_SECRET = 4, LONGEST_LINE = 8192 };
+enum { SHORTEST_SECRET = 4, SHORTEST_BEGINNING = 16, LONGEST_LINE = 8192 };
 
-void txf_log_keep_secret(txf_log *log, txf_bytes value, txf_bytes shown) {
+static void keep(txf_log *log, txf_bytes value, txf_bytes shown) {
     if (value.size >= SHORTEST_SECRET)
         *TXF_APPEND(log->secrets) = (txf_secret){value, shown};
 }
 
-static const txf_secret *longest_secret_at(const txf_log *log, txf_bytes text) {
-    const txf_secret *found = NULL;
+/* A library may quote one item of a list. */
+void txf_log_keep_secret(txf_log *log, txf_bytes value, txf_bytes shown) {
+    keep(log, value, shown);
+    for (size_t start = 0, end = 0; value.size && memchr(value.data, ',', value.size) && end <= value.size; end++) {
+        if (end == value.size || value.data[end] == ',') {
+            keep(log, txf_trim((txf_bytes){value.data + start, end - start}), shown);
+            start = end + 1;
+        }
+    }
+}
+
+/* A message may have cut a long secret short, so its beginning counts too. */
+static size_t longest_secret_at(const txf_log *log, txf_bytes text, txf_bytes *shown) {
+    size_t longest = 0;
     for (size_t i = 0; i < log->secrets.count; i++) {
         const txf_secret *secret = &log->secrets.items[i];
-        if (txf_bytes_start_with(text, secret->value) && (!found || secret->value.size > found->value.size))
-            found = secret;
+        size_t same = 0;
+        while (same < text.size && same < secret->value.size && text.data[same] == secret->value.data[same])
+            same++;
+        if ((same == secret->value.size || same >= SHORTEST_BEGINNING) && same > longest) {
+            longest = same;
+            *shown = secret->shown;
+        }
     }
-    return found;
+    return longest;
 }
 
 void txf_log_redact(const txf_log *log, txf_buffer *out, txf_bytes text) {
     const char *end = text.data + text.size;
     const char *plain = text.data;
     for (const char *at = plain; at < end;) {
-        const txf_secret *secret = longest_secret_at(log, txf_bytes_between(at, end));
-        if (!secret) {
+        txf_bytes shown;
+        size_t hidden = longest_secret_at(log, txf_bytes_between(at, end), &shown);
+        if (!hidden) {
             at++;
             continue;
         }
         txf_add_printable(out, txf_bytes_between(plain, at));
-        txf_add_printable(out, secret->shown);
-        plain = at += secret->value.size;
+        txf_add_printable(out, shown);
+        plain = at += hidden;
     }
     txf_add_printable(out, txf_bytes_between(plain, end));
 }

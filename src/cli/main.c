@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include <getopt.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,13 +38,15 @@ static int parse(const cli_command *command, int count, char **words, cli_argume
                                             {"connect", no_argument, NULL, 'c'},    {"json", no_argument, NULL, 'j'},
                                             {"help", no_argument, NULL, 'h'},       {0}};
     opterr = 0;
-    for (int option; (option = getopt_long(count, words, ":h", options, NULL)) != -1;) {
+    for (int option, index = 0; (option = getopt_long_only(count, words, ":", options, &index)) != -1;) {
         if (option == 'h') {
             print_usage(command, stdout);
             return EXIT_SUCCESS;
         }
-        if (!strchr(command->options, option))
+        if (option == ':' || option == '?')
             return refuse(command, option == ':' ? "a value must follow " : "unknown option ", words[optind - 1]);
+        if (!strchr(command->options, option))
+            return refuse(command, "unknown option --", options[index].name);
         if (option == 'f')
             out->flows[out->flow_count++] = optarg;
         out->drain |= option == 'd';
@@ -56,7 +59,16 @@ static int parse(const cli_command *command, int count, char **words, cli_argume
     return PROCEED;
 }
 
+/* Left to itself, glibc raises both limits as batches grow, and then keeps a backlog's memory for good. */
+static void tune_allocator(void) {
+#ifdef __GLIBC__
+    mallopt(M_TRIM_THRESHOLD, 2 << 20);
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+#endif
+}
+
 static int execute(const cli_command *command, const cli_arguments *arguments) {
+    tune_allocator();
     txf_app *app;
     txf_error error;
     txf_status status = txf_app_load(&app, arguments->operands[-1], &error);

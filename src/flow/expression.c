@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "flow/lexer.h"
+#include "flow/number.h"
 #include "flow/sandbox.h"
 #include "flow/shortcut.h"
 
@@ -11,21 +12,61 @@
 static const char keywords[] = "and break do else elseif end false for function goto if in local nil not or repeat "
                                "return then true until while";
 
+/* A literal that Lua would round, so that it equals its neighbours. */
+static bool is_too_long(txf_token token) {
+    int64_t integer;
+    return token.kind == TXF_TOKEN_NUMBER && !txf_parse_integer(token.text, &integer) &&
+           strspn(token.text.data, "0123456789.") == token.text.size && txf_number_is_inexact(token.text);
+}
+
+static txf_status check_comparison(const txf_node *node, txf_token operand, txf_error *error) {
+    if (txf_bytes_is(operand.text, "null"))
+        return txf_refuse(error, node, "Compare with nil.", "JSON null reads as nil, so it never equals null");
+    if (is_too_long(operand))
+        return txf_refuse(error, node, "Compare its digits as text, as in json.encode(body.id) == \"123\".",
+                          "Lua cannot hold the number %.*s exactly", TXF_SHOW(operand.text));
+    return TXF_OK;
+}
+
 static txf_status check_habits(const txf_node *node, const char *source, txf_error *error) {
     static const char *const habits[][2] = {{"!=", "In Lua, write ~=."},
                                             {"!", "In Lua, write not."},
                                             {"&&", "In Lua, write and."},
                                             {"||", "In Lua, write or."}};
     txf_token last = {0};
+    bool last_is_field = false;
     for (txf_token token; (token = txf_lex(&source)).kind != TXF_TOKEN_END; last = token) {
         for (size_t i = 0; i < TXF_COUNT(habits); i++)
             if (txf_bytes_is(token.text, habits[i][0]))
                 return txf_refuse(error, node, habits[i][1], "Lua has no operator %s", habits[i][0]);
-        if ((txf_bytes_is(token.text, "null") && txf_is_one_of(last.text, "== ~=")) ||
-            (txf_bytes_is(last.text, "null") && txf_is_one_of(token.text, "== ~=")))
-            return txf_refuse(error, node, "Compare with nil.", "JSON null reads as nil, so it never equals null");
+        if (txf_is_one_of(last.text, "== ~="))
+            TXF_RETURN_ON_ERROR(check_comparison(node, token, error));
+        if (txf_is_one_of(token.text, "== ~=") && !last_is_field)
+            TXF_RETURN_ON_ERROR(check_comparison(node, last, error));
+        last_is_field = txf_bytes_is(last.text, ".");
     }
     return TXF_OK;
+}
+
+static const char *syntax_hint(const char *source, const txf_error *error) {
+    if (strstr(source, "${"))
+        return "${...} is not expanded in Lua. Write env.NAME.";
+    return strstr(error->message, "near '='") ? "To compare, write ==." : "This value is a Lua expression. " TEXT_HINT;
+}
+
+/* What env.NAME or env["NAME"] gives is not printed either. */
+static void keep_secrets(txf_loader *loader, const char *source) {
+    for (txf_token token; (token = txf_lex(&source)).kind != TXF_TOKEN_END;) {
+        const char *ahead = source;
+        if (!txf_bytes_is(token.text, "env") || !txf_is_one_of(txf_lex(&ahead).text, ". ["))
+            continue;
+        token = txf_lex(&ahead);
+        bool quoted = token.kind == TXF_TOKEN_STRING;
+        const char *name =
+            txf_arena_text(loader->arena, (txf_bytes){token.text.data + quoted, token.text.size - 2U * quoted});
+        txf_log_keep_secret(&loader->file->host.log, txf_arena_copy(loader->arena, txf_bytes_of(getenv(name))),
+                            txf_bytes_of(txf_arena_printf(loader->arena, "${%s}", name)));
+    }
 }
 
 /* 007 is 7 to Lua, and 2027-01-02 is 2024. */
@@ -80,10 +121,10 @@ txf_status txf_compile_expression(txf_loader *loader, const txf_node *node, cons
     if (is_text_that_looks_like_numbers(source))
         return txf_refuse(error, node, TEXT_HINT, "Lua would read %s as arithmetic on numbers", source);
     if (txf_lua_check_syntax(source, error)) {
-        txf_error_hint(error, strstr(source, "${") ? "${...} is not expanded in Lua. Write env.NAME."
-                                                   : "This value is a Lua expression. " TEXT_HINT);
+        txf_error_hint(error, "%s", syntax_hint(source, error));
         return txf_error_place(error, node->place);
     }
+    keep_secrets(loader, source);
     txf_map locals = {0};
     collect_locals(source, &locals);
     txf_status status = check_globals(loader, node, source, &locals, error);

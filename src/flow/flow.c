@@ -127,8 +127,7 @@ static txf_status load_input(txf_loader *loader, const txf_node *node, txf_error
             return load_input_as(loader, node, servers[i], error);
         keys = txf_arena_printf(loader->arena, "%s%s ", keys, servers[i]->input->key);
     }
-    const txf_node *first = node->count ? node->keys[0] : node;
-    return txf_refuse_name(first, txf_bytes_of(node->count ? first->text : ""), "input", keys, error);
+    return txf_refuse_keys(node, "input", keys, error);
 }
 
 static txf_status load_failure(txf_loader *loader, const txf_node *node, bool *dead_letters, txf_error *error) {

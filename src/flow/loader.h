@@ -34,6 +34,9 @@ txf_status txf_load_options(txf_loader *loader, const txf_node *map, const char 
 /* Refuses a name that is not among the space-separated `names`, and offers the nearest. */
 txf_status txf_refuse_name(const txf_node *node, txf_bytes name, const char *kind, const char *names, txf_error *error);
 
+/* The same for a map that has none of the names as a key. It blames the key that comes nearest. */
+txf_status txf_refuse_keys(const txf_node *map, const char *kind, const char *names, txf_error *error);
+
 /* Finds the resource that `owner` names with its key `resource`, or else the only one in that role. */
 txf_status txf_load_resource(txf_loader *loader, const txf_node *owner, txf_role role, txf_resource **out,
                              txf_error *error);

@@ -3,6 +3,10 @@
 
 #include <lualib.h>
 
+#include "flow/pattern.h"
+
+enum { MOST_PATTERN_STEPS = 100000000 };
+
 static int refuse_change(lua_State *state) {
     return luaL_error(state, "globals and libraries cannot be changed");
 }
@@ -88,6 +92,47 @@ static int bounded_rep(lua_State *state) {
     return lua_tocfunction(state, lua_upvalueindex(1))(state);
 }
 
+/* Upvalue 1 is Lua's function, 2 whether it takes `init`, and 3 whether it goes on after a match. */
+static int bounded_search(lua_State *state) {
+    txf_bytes subject;
+    txf_bytes pattern;
+    subject.data = luaL_checklstring(state, 1, &subject.size);
+    pattern.data = luaL_checklstring(state, 2, &pattern.size);
+    lua_Integer init = lua_toboolean(state, lua_upvalueindex(2)) ? luaL_optinteger(state, 3, 1) : 1;
+    lua_Integer size = (lua_Integer)subject.size;
+    lua_Integer skipped = init > 0 ? TXF_MIN(init - 1, size) : init < 0 && init > -size ? size + init : 0;
+    subject = (txf_bytes){subject.data + skipped, (size_t)(size - skipped)};
+    bool all = lua_toboolean(state, lua_upvalueindex(3));
+    bool plain = !all && lua_toboolean(state, 4);
+    txf_lua *lua = txf_lua_of(state);
+    lua->pattern_steps += plain ? subject.size / 64 * (pattern.size / 64 + 1)
+                                : txf_pattern_cost(subject, pattern, all, MOST_PATTERN_STEPS - lua->pattern_steps);
+    if (lua->pattern_steps > MOST_PATTERN_STEPS)
+        return luaL_error(state, "its patterns would run for more than a second");
+    return lua_tocfunction(state, lua_upvalueindex(1))(state);
+}
+
+static void bound_string_library(lua_State *state) {
+    static const struct {
+        const char *name;
+        lua_CFunction bounded;
+        bool takes_init, goes_on;
+    } functions[] = {
+        {"rep", bounded_rep},
+        {"find", bounded_search, true},
+        {"match", bounded_search, true},
+        {"gmatch", bounded_search, true, true},
+        {"gsub", bounded_search, false, true},
+    };
+    for (size_t i = 0; i < TXF_COUNT(functions); i++) {
+        lua_getfield(state, -1, functions[i].name);
+        lua_pushboolean(state, functions[i].takes_init);
+        lua_pushboolean(state, functions[i].goes_on);
+        lua_pushcclosure(state, functions[i].bounded, 3);
+        lua_setfield(state, -2, functions[i].name);
+    }
+}
+
 /* Adds one of Lua's libraries to the table on top, without the functions named. */
 static void add_library(lua_State *state, const char *name, lua_CFunction open, const char *const *unwanted) {
     lua_pushcfunction(state, open);
@@ -96,11 +141,8 @@ static void add_library(lua_State *state, const char *name, lua_CFunction open, 
         lua_pushnil(state);
         lua_setfield(state, -2, *unwanted);
     }
-    if (open == luaopen_string) {
-        lua_getfield(state, -1, "rep");
-        lua_pushcclosure(state, bounded_rep, 1);
-        lua_setfield(state, -2, "rep");
-    }
+    if (open == luaopen_string)
+        bound_string_library(state);
     txf_lua_freeze(state);
     lua_setfield(state, -2, name);
 }

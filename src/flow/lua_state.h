@@ -16,6 +16,7 @@ typedef struct txf_lua {
     txf_frame *frame;
     txf_time deadline; /* In the thread's own processor time. 0 until the evaluation has run for a while. */
     txf_error error;   /* Set if txflow, and not Lua, raised the error. */
+    uint64_t pattern_steps;
     txf_buffer json;
     txf_map digits; /* From the bits of a float to the JSON that it came from. */
     int body;       /* A reference to this evaluation's view of the body, or LUA_NOREF. */

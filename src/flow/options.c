@@ -36,6 +36,20 @@ txf_status txf_refuse_name(const txf_node *node, txf_bytes name, const char *kin
     return TXF_INVALID;
 }
 
+txf_status txf_refuse_keys(const txf_node *map, const char *kind, const char *names, txf_error *error) {
+    const txf_node *blamed = map;
+    size_t least = SIZE_MAX;
+    for (size_t i = 0; i < map->count; i++) {
+        txf_nearest nearest = {.wanted = txf_bytes_of(map->keys[i]->text)};
+        txf_nearest_offer_words(&nearest, names);
+        if (i == 0 || (nearest.distance < least && nearest.distance <= 2)) {
+            blamed = map->keys[i];
+            least = nearest.distance;
+        }
+    }
+    return txf_refuse_name(blamed, txf_bytes_of(map->count ? blamed->text : ""), kind, names, error);
+}
+
 static bool parse_quantity(const char *text, const unit *units, int64_t *out) {
     size_t digits = strspn(text, "0123456789.");
     const char *suffix = text + digits + strspn(text + digits, " ");

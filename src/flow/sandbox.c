@@ -121,6 +121,7 @@ txf_status txf_lua_evaluate(const char *source, txf_frame *frame, txf_value *out
     lua_State *state = lua->state;
     lua->frame = frame;
     lua->deadline = 0;
+    lua->pattern_steps = 0;
     lua->error.status = TXF_OK;
     lua_sethook(state, check_time, LUA_MASKCOUNT, INSTRUCTIONS_BETWEEN_CHECKS);
     lua_pushcfunction(state, evaluate);

@@ -22,8 +22,7 @@ static txf_status find_type(txf_loader *loader, const txf_node *node, const txf_
     const char *names = "";
     for (size_t j = 0; j < TXF_COUNT(step_types); j++)
         names = txf_arena_printf(loader->arena, "%s%s ", names, step_types[j]->options->key);
-    const txf_node *first = node->count ? node->keys[0] : node;
-    return txf_refuse_name(first, txf_bytes_of(node->count ? first->text : ""), "step", names, error);
+    return txf_refuse_keys(node, "step", names, error);
 }
 
 static txf_status load_step(txf_loader *loader, const txf_node *node, txf_step *out, txf_error *error) {

@@ -244,6 +244,10 @@ static txf_status run_suspect(txf_listener *listener, txf_verdict verdict, txf_e
             hold(listener, DEADLY_WAIT, error);
         return TXF_OK;
     }
+    if (deaths)
+        txf_log_write(&listener->host->log, TXF_LOG_WARN, listener->setup.name,
+                      "trying %s again; deaths of the process with it alone in flight: %" PRIu32,
+                      name_message(listener, message_at(listener, listener->next)), deaths);
     TXF_RETURN_ON_ERROR(commit_counters(listener, lane, lane->committed.attempts, deaths + 1, error));
     TXF_RETURN_ON_ERROR(run_alone(listener, verdict, error));
     if (lane->committed.deaths <= deaths)

@@ -6,6 +6,8 @@
 #include <emmintrin.h>
 #endif
 
+#define HOT static inline __attribute__((always_inline))
+
 /* Each scan_ function takes the first byte of something and gives the byte after it, or NULL with the problem set. */
 typedef struct scanner {
     const char *start, *end;
@@ -16,24 +18,25 @@ typedef struct scanner {
     txf_arena *arena;
 } scanner;
 
-static const char *refuse(scanner *s, const char *at, const char *problem) {
+__attribute__((cold)) static const char *refuse(scanner *s, const char *at, const char *problem) {
     s->problem = at == s->end ? "it ends too soon" : problem;
     s->problem_at = at;
     return NULL;
 }
 
-static inline char peek(const scanner *s, const char *at) {
+HOT char peek(const scanner *s, const char *at) {
     return (char)(at < s->end ? *at : '\0');
 }
 
-static inline const char *skip_space(const scanner *s, const char *at) {
-    while (at < s->end && (unsigned char)*at <= ' ' && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
+HOT const char *skip_space(const scanner *s, const char *at) {
+    while (at < s->end && __builtin_expect((unsigned char)*at <= ' ', 0) &&
+           (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
         at++;
     return at;
 }
 
 /* Skips printable ASCII other than a quote or a backslash. */
-static inline const char *skip_plain(const char *at, const char *end) {
+HOT const char *skip_plain(const char *at, const char *end) {
 #ifdef __SSE2__
     for (; end - at >= 16; at += 16) {
         __m128i chunk = _mm_loadu_si128((const __m128i *)at);
@@ -72,16 +75,20 @@ static const char *scan_unusual_character(scanner *s, const char *at) {
     return length ? at + length : refuse(s, at, "a string is not UTF-8");
 }
 
-static inline const char *scan_string(scanner *s, const char *at) {
-    for (at++; at; at = scan_unusual_character(s, at)) {
-        at = skip_plain(at, s->end);
-        if (peek(s, at) == '"')
-            return at + 1;
+static const char *scan_rest_of_string(scanner *s, const char *at) {
+    while (at && peek(s, at) != '"') {
+        at = scan_unusual_character(s, at);
+        at = at ? skip_plain(at, s->end) : NULL;
     }
-    return NULL;
+    return at ? at + 1 : NULL;
 }
 
-static inline const char *scan_digits(scanner *s, const char *at) {
+HOT const char *scan_string(scanner *s, const char *at) {
+    at = skip_plain(at + 1, s->end);
+    return __builtin_expect(peek(s, at) == '"', 1) ? at + 1 : scan_rest_of_string(s, at);
+}
+
+HOT const char *scan_digits(scanner *s, const char *at) {
     if (!txf_is_digit(peek(s, at)))
         return refuse(s, at, "a digit is expected");
     while (txf_is_digit(peek(s, at)))
@@ -89,7 +96,7 @@ static inline const char *scan_digits(scanner *s, const char *at) {
     return at;
 }
 
-static inline const char *scan_number(scanner *s, const char *at) {
+HOT const char *scan_number(scanner *s, const char *at) {
     at += *at == '-';
     at = peek(s, at) == '0' ? at + 1 : scan_digits(s, at);
     if (at && peek(s, at) == '.')
@@ -109,7 +116,7 @@ static const char *scan_word(scanner *s, const char *at) {
 
 static const char *scan_container(scanner *s, const char *at, int depth);
 
-static inline __attribute__((always_inline)) const char *scan_value(scanner *s, const char *at, int depth) {
+HOT const char *scan_value(scanner *s, const char *at, int depth) {
     char first = peek(s, at);
     if (first == '"')
         return scan_string(s, at);
@@ -118,7 +125,7 @@ static inline __attribute__((always_inline)) const char *scan_value(scanner *s, 
     return first == '{' || first == '[' ? scan_container(s, at, depth + 1) : scan_word(s, at);
 }
 
-static inline txf_json_member *add_member(scanner *s) {
+HOT txf_json_member *add_member(scanner *s) {
     txf_json *json = s->json;
     if (json->count == s->capacity) {
         s->capacity = s->capacity ? s->capacity * 2 : 16;
@@ -130,7 +137,7 @@ static inline txf_json_member *add_member(scanner *s) {
     return &json->members[json->count++];
 }
 
-static inline const char *scan_name(scanner *s, const char *at, txf_json_member *member) {
+HOT const char *scan_name(scanner *s, const char *at, txf_json_member *member) {
     if (peek(s, at) != '"')
         return refuse(s, at, "a quoted name is expected");
     s->escaped = false;
@@ -144,8 +151,7 @@ static inline const char *scan_name(scanner *s, const char *at, txf_json_member 
     return peek(s, end) == ':' ? skip_space(s, end + 1) : refuse(s, end, "a colon is expected");
 }
 
-static inline __attribute__((always_inline)) const char *scan_member_value(scanner *s, const char *at, int depth,
-                                                                           txf_json_member *member) {
+HOT const char *scan_member_value(scanner *s, const char *at, int depth, txf_json_member *member) {
     s->escaped = false;
     const char *end = scan_value(s, at, depth);
     if (!end)

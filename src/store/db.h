@@ -43,8 +43,9 @@ typedef struct txf_dialect {
      * Fails unless the row is as expected. */
     txf_statement move_position;
 
-    txf_statement find_ids;  /* flow, ids -> the place in the list, from 1, of each that is known */
-    txf_statement insert_id; /* flow, id */
+    txf_statement find_ids;   /* flow, ids -> the place in the list, from 1, of each that is known */
+    txf_statement digest_ids; /* ids -> the SHA-256 of each, in order */
+    txf_statement insert_id;  /* flow, id */
 
     txf_statement insert_dead_letter; /* flow, source, key, value, headers, code, error */
 

@@ -11,9 +11,13 @@
 
 typedef TXF_LIST(txf_call) txf_calls;
 
+typedef struct txf_claim {
+    txf_bytes id, stored;
+} txf_claim;
+
 typedef struct txf_inbox {
     txf_map seen;                /* In this transaction. */
-    TXF_LIST(txf_bytes) pending; /* Of those, the ones not yet looked up. */
+    TXF_LIST(txf_claim) pending; /* Of those, the ones not yet looked up. */
     txf_map known;               /* Found in the table. These outlive a rollback. */
     txf_arena known_ids;
 } txf_inbox;

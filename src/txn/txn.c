@@ -79,9 +79,6 @@ txf_status txf_txn_sql(txf_txn *txn, const txf_statement *statement, const txf_b
 }
 
 txf_status txf_txn_dedupe(txf_txn *txn, txf_bytes id, bool *first, txf_error *error) {
-    if (id.size > TXF_MAX_ID_SIZE)
-        return txf_fail_coded(error, TXF_INVALID, "too-large", "the id has %zu bytes, and the limit is %d", id.size,
-                              TXF_MAX_ID_SIZE);
     *first = txn->decider->ops->is_first(txn->decider, id);
     txn->repeats += !*first;
     return flush_if_strict(txn, error);

@@ -9,8 +9,6 @@
 
 #include "txn/plan.h"
 
-enum { TXF_MAX_ID_SIZE = 1024 };
-
 typedef struct txf_txn {
     const txf_plan *plan;
     txf_session *decider;

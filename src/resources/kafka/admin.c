@@ -167,8 +167,26 @@ txf_status txf_kafka_describe(txf_resource *resource, const char *topic, txf_top
     }
 }
 
-txf_status txf_kafka_size_limit(txf_resource *resource, const char *topic, int64_t *out, txf_error *error) {
-    *out = DEFAULT_SIZE_LIMIT; /* It stands if we may not ask. The broker still refuses what is too large. */
+static void read_rules(const rd_kafka_ConfigEntry_t **entries, size_t count, txf_topic_rules *out) {
+    bool broker_sets_time = false;
+    for (size_t i = 0; i < count; i++) {
+        txf_bytes name = txf_bytes_of(rd_kafka_ConfigEntry_name(entries[i]));
+        txf_bytes value = txf_bytes_of(rd_kafka_ConfigEntry_value(entries[i]));
+        if (txf_bytes_is(name, "max.message.bytes"))
+            txf_parse_integer(value, &out->size_limit);
+        if (txf_bytes_is(name, "message.timestamp.before.max.ms"))
+            txf_parse_integer(value, &out->most_ms_before);
+        if (txf_bytes_is(name, "message.timestamp.after.max.ms"))
+            txf_parse_integer(value, &out->most_ms_after);
+        out->compacted |= txf_bytes_is(name, "cleanup.policy") && value.data && strstr(value.data, "compact");
+        broker_sets_time |= txf_bytes_is(name, "message.timestamp.type") && txf_bytes_is(value, "LogAppendTime");
+    }
+    if (broker_sets_time)
+        out->most_ms_before = out->most_ms_after = INT64_MAX;
+}
+
+txf_status txf_kafka_topic_rules(txf_resource *resource, const char *topic, txf_topic_rules *out, txf_error *error) {
+    *out = (txf_topic_rules){DEFAULT_SIZE_LIMIT, INT64_MAX, INT64_MAX}; /* These stand if we may not ask. */
     request call;
     TXF_RETURN_ON_ERROR(begin_request(&call, resource, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, error));
     rd_kafka_ConfigResource_t *wanted = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);
@@ -179,9 +197,7 @@ txf_status txf_kafka_size_limit(txf_resource *resource, const char *topic, int64
     const rd_kafka_ConfigResource_t **found =
         code ? NULL : rd_kafka_DescribeConfigs_result_resources(call.reply, &count);
     const rd_kafka_ConfigEntry_t **entries = count ? rd_kafka_ConfigResource_configs(found[0], &count) : NULL;
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(rd_kafka_ConfigEntry_name(entries[i]), "max.message.bytes") == 0)
-            txf_parse_integer(txf_bytes_of(rd_kafka_ConfigEntry_value(entries[i])), out);
+    read_rules(entries, count, out);
     end_request(&call);
     return code ? txf_kafka_fail(resource, code, error, "read the settings of topic \"%s\"", topic) : TXF_OK;
 }

@@ -26,8 +26,14 @@ txf_status txf_kafka_describe(txf_resource *resource, const char *topic, txf_top
 txf_status txf_kafka_missing_topic(const txf_resource *resource, const char *topic, txf_status status,
                                    txf_error *error);
 
-/* The topic's max.message.bytes. */
-txf_status txf_kafka_size_limit(txf_resource *resource, const char *topic, int64_t *out, txf_error *error);
+/* The settings of a topic by which a broker refuses records. */
+typedef struct txf_topic_rules {
+    int64_t size_limit;
+    int64_t most_ms_before, most_ms_after; /* How far a timestamp may be from the broker's clock. */
+    bool compacted;
+} txf_topic_rules;
+
+txf_status txf_kafka_topic_rules(txf_resource *resource, const char *topic, txf_topic_rules *out, txf_error *error);
 
 /* Fills out[0..partitions) with each partition's first offset, or its end, counting open transactions. */
 txf_status txf_kafka_list_offsets(txf_resource *resource, const char *topic, int32_t partitions, bool end, int64_t *out,

@@ -13,16 +13,9 @@ static const char reserved[] =
     "group.protocol partition.assignment.strategy queuing.strategy enabled_events log.queue";
 
 static const txf_pair common[] = {
-    {"client.id", "txflow"},
-    {"socket.nagle.disable", "true"},
-    {"socket.keepalive.enable", "true"},
-    {"reconnect.backoff.ms", "20"},
-    {"reconnect.backoff.max.ms", "1000"},
-    {"message.max.bytes", "100000000"}, /* Each topic's own limit is checked instead. */
-    {"receive.message.max.bytes", "200000000"},
-    {"enable.metrics.push", "false"},
-    {"log.thread.name", "false"},
-    {0},
+    {"client.id", "txflow"},          {"socket.nagle.disable", "true"},     {"socket.keepalive.enable", "true"},
+    {"reconnect.backoff.ms", "20"},   {"reconnect.backoff.max.ms", "1000"}, {"receive.message.max.bytes", "200000000"},
+    {"enable.metrics.push", "false"}, {"log.thread.name", "false"},         {0},
 };
 
 txf_status txf_kafka_check_properties(const txf_kafka_config *config, txf_error *error) {

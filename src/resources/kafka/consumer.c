@@ -21,7 +21,6 @@ static const txf_pair settings[] = {
     {"fetch.error.backoff.ms", "50"},
     {"fetch.queue.backoff.ms", "2"},
     /* These bound the memory. A larger record still arrives, alone. */
-    {"message.max.bytes", "1000000"},
     {"fetch.max.bytes", "4194304"},
     {"queued.max.messages.kbytes", "8192"},
     {"queued.min.messages", "50000"},
@@ -156,7 +155,9 @@ static txf_status fill(txf_consumer *self, txf_batch *batch, txf_time wait, txf_
         }
         if (count < (ssize_t)wanted)
             break;
+        size_t likely_size = batch->bytes / (batch->messages.count + !batch->messages.count) + 1;
         wanted = TXF_MIN((size_t)SLICE, batch->max_messages - batch->messages.count);
+        wanted = TXF_MIN(wanted, (batch->max_bytes - batch->bytes) / likely_size + 1);
     }
     if (self->assignment) {
         release(&self->base, batch);

@@ -13,7 +13,8 @@ static const txf_pair settings[] = {
     {"transaction.timeout.ms", "7000"},
     {"retry.backoff.ms", "1"},
     {"retry.backoff.max.ms", "200"},
-    {"linger.ms", "100"}, /* A commit does not wait for it. */
+    {"linger.ms", "1000"},              /* A commit does not wait for it. */
+    {"message.max.bytes", "100000000"}, /* Each topic's own limit is checked instead. */
     {"batch.num.messages", "100000"},
     {"queue.buffering.max.messages", "2147483647"}, /* The batch bounds the queue. */
     {"queue.buffering.max.kbytes", "2147483647"},
@@ -21,15 +22,25 @@ static const txf_pair settings[] = {
     {0},
 };
 
+/* `undelivered` is one partition's. */
+static void count_bytes(txf_producer *producer, int64_t *undelivered, int64_t change) {
+    producer->full_partitions -= *undelivered >= producer->batch_size;
+    *undelivered += change;
+    producer->full_partitions += *undelivered >= producer->batch_size;
+}
+
 static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, void *client) {
     (void)handle;
     txf_producer *producer = client;
-    if (message->err && !producer->refusal) {
+    bool purged = producer->refusal == RD_KAFKA_RESP_ERR__PURGE_QUEUE; /* Reported before the failure that caused it. */
+    if (message->err && (!producer->refusal || purged)) {
         producer->refusal = message->err;
         snprintf(producer->refused_topic, sizeof producer->refused_topic, "%s", rd_kafka_topic_name(message->rkt));
     }
     if (message->rkt == producer->state_topic)
         producer->state_offset = message->offset;
+    else
+        count_bytes(producer, message->_private, -(int64_t)(message->key_len + message->len));
 }
 
 /* P2. librdkafka resends such a request by itself and then reports success, so only this hook can tell. */
@@ -102,6 +113,7 @@ txf_status txf_producer_start(txf_producer *producer, const char *transactional_
                               txf_error *error) {
     txf_producer_stop(producer);
     producer->unanswered = false;
+    producer->full_partitions = 0;
     rd_kafka_conf_t *conf = txf_kafka_configure(&producer->client, settings);
     txf_kafka_set(conf, "transactional.id", transactional_id);
     limit_batch_size(producer, conf);
@@ -137,25 +149,28 @@ static bool is_plain(const txf_record *record) {
     return record->headers.count == 0 && record->timestamp == 0;
 }
 
-static rd_kafka_resp_err_t produce_one(rd_kafka_t *handle, const txf_topic *topic, const txf_record *record) {
+static rd_kafka_resp_err_t produce_one(txf_producer *producer, const txf_topic *topic, const txf_record *record) {
     rd_kafka_headers_t *headers = rd_kafka_headers_new(record->headers.count);
     for (size_t i = 0; i < record->headers.count; i++) {
         const txf_header *header = &record->headers.items[i];
         rd_kafka_header_add(headers, header->name.data, (ssize_t)header->name.size, header->value.data,
                             (ssize_t)header->value.size);
     }
+    int32_t partition = txf_topic_partition(topic, record);
+    count_bytes(producer, &topic->undelivered[partition], (int64_t)(record->key.size + record->value.size));
     rd_kafka_resp_err_t code = rd_kafka_producev(
-        handle, RD_KAFKA_V_RKT(topic->handle), RD_KAFKA_V_PARTITION(txf_topic_partition(topic, record)),
+        producer->client.handle, RD_KAFKA_V_RKT(topic->handle), RD_KAFKA_V_PARTITION(partition),
         RD_KAFKA_V_KEY(record->key.data, record->key.size),
         RD_KAFKA_V_VALUE((void *)record->value.data, record->value.size), RD_KAFKA_V_TIMESTAMP(record->timestamp),
-        RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_END);
+        RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(&topic->undelivered[partition]), RD_KAFKA_V_END);
     if (code)
         rd_kafka_headers_destroy(headers);
     return code;
 }
 
 /* Hands over one partition's records at a time, which shares the locks and clock reads among them. */
-static rd_kafka_resp_err_t produce_plain(const txf_topic *topic, const txf_record *records, size_t count) {
+static rd_kafka_resp_err_t produce_plain(txf_producer *producer, const txf_topic *topic, const txf_record *records,
+                                         size_t count) {
     int32_t partitions[WINDOW];
     rd_kafka_message_t messages[WINDOW];
     for (size_t i = 0; i < count; i++)
@@ -170,7 +185,10 @@ static rd_kafka_resp_err_t produce_plain(const txf_topic *topic, const txf_recor
             messages[gathered++] = (rd_kafka_message_t){.payload = (void *)records[i].value.data,
                                                         .len = records[i].value.size,
                                                         .key = (void *)records[i].key.data,
-                                                        .key_len = records[i].key.size};
+                                                        .key_len = records[i].key.size,
+                                                        ._private = &topic->undelivered[partition]};
+            count_bytes(producer, &topic->undelivered[partition],
+                        (int64_t)(records[i].key.size + records[i].value.size));
         }
         if (gathered && rd_kafka_produce_batch(topic->handle, partition, 0, messages, gathered) != gathered)
             for (int i = 0; i < gathered; i++)
@@ -194,7 +212,7 @@ static rd_kafka_resp_err_t produce(txf_producer *producer, const txf_record *rec
         for (run = 0; first + run < count && run < WINDOW; run++)
             if (!is_plain(&record[run]) || !txf_bytes_equal(record[run].topic, record->topic))
                 break;
-        code = run ? produce_plain(topic, record, run) : produce_one(handle, topic, record);
+        code = run ? produce_plain(producer, topic, record, run) : produce_one(producer, topic, record);
         run += !run;
     }
     return code;
@@ -215,6 +233,14 @@ static rd_kafka_resp_err_t send_work(txf_producer *producer, const txf_producer_
     return code ? code : produce(producer, work->records, work->count);
 }
 
+/* A partition has one request in flight. While a commit is flushing a second one, librdkafka's thread spins. */
+static void await_full_batches(txf_producer *producer) {
+    txf_host *host = producer->client.resource->host;
+    for (txf_time deadline = txf_now(host) + TXF_SECOND;
+         producer->full_partitions && !producer->refusal && txf_now(host) < deadline;)
+        rd_kafka_poll(producer->client.handle, SLICE_MS);
+}
+
 static bool blames_record(rd_kafka_resp_err_t code) {
     return code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE || code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE ||
            code == RD_KAFKA_RESP_ERR_INVALID_RECORD || code == RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP;
@@ -226,8 +252,10 @@ txf_status txf_producer_commit(txf_producer *producer, const txf_producer_work *
     producer->refusal = RD_KAFKA_RESP_ERR_NO_ERROR;
     rd_kafka_resp_err_t code = send_work(producer, work);
     bool commit_called = !code;
-    if (!code)
+    if (!code) {
+        await_full_batches(producer);
         code = call_in_slices(producer, rd_kafka_commit_transaction);
+    }
     if (!code)
         return TXF_OK;
 

@@ -13,6 +13,7 @@ typedef struct txf_producer {
     txf_kafka_client client;
     txf_topics topics;
     int64_t batch_size;
+    int full_partitions;         /* Those with a whole batch or more undelivered. */
     atomic_bool unanswered;      /* P2 */
     rd_kafka_resp_err_t refusal; /* The first failed delivery of this transaction. */
     char refused_topic[TXF_KAFKA_TOPIC_SIZE];

@@ -14,8 +14,11 @@ txf_topic *txf_topics_find(txf_topics *topics, txf_bytes name) {
 void txf_topics_forget(txf_topics *topics) {
     for (size_t i = 0; i < topics->by_name.capacity; i++) {
         txf_topic *topic = topics->by_name.entries[i].value;
-        if (topic && topic->handle)
+        if (!topic)
+            continue;
+        if (topic->handle)
             rd_kafka_topic_destroy(topic->handle);
+        free(topic->undelivered);
         free(topic);
     }
     txf_map_free(&topics->by_name);
@@ -25,14 +28,17 @@ void txf_topics_forget(txf_topics *topics) {
 
 static txf_status ask(txf_topics *topics, txf_topic *topic, txf_error *error) {
     txf_topic_facts facts;
-    int64_t limit = 0;
+    txf_topic_rules rules = {0};
     TXF_RETURN_ON_ERROR(txf_kafka_describe(topics->resource, topic->name.data, topic->use, &facts, error));
     if (facts.partitions) {
-        TXF_RETURN_ON_ERROR(txf_kafka_size_limit(topics->resource, topic->name.data, &limit, error));
+        TXF_RETURN_ON_ERROR(txf_kafka_topic_rules(topics->resource, topic->name.data, &rules, error));
+        int64_t limit = rules.size_limit;
         topics->smallest_limit = topics->smallest_limit ? TXF_MIN(topics->smallest_limit, limit) : limit;
     }
     topic->partitions = facts.partitions;
-    topic->size_limit = limit;
+    free(topic->undelivered);
+    topic->undelivered = txf_alloc((size_t)facts.partitions * sizeof *topic->undelivered);
+    topic->rules = rules;
     topic->asked_in = topics->transaction;
     return TXF_OK;
 }
@@ -93,11 +99,19 @@ static txf_status check(const txf_topics *topics, const txf_topic *topic, const 
     if (record->partition >= topic->partitions && !record->dead_letter)
         return txf_fail_coded(error, TXF_FAILED, "partition", "topic \"%s\" has no partition %" PRId32,
                               topic->name.data, record->partition);
-    if (size_on_wire(record) > (size_t)topic->size_limit)
+    if (topic->rules.compacted && !record->key.data)
+        return txf_fail_coded(error, TXF_INVALID, "refused",
+                              "topic \"%s\" is compacted, so it refuses a record with no key", topic->name.data);
+    int64_t ahead = record->timestamp ? record->timestamp - txf_wall_milliseconds() : 0;
+    if (ahead > topic->rules.most_ms_after || -ahead > topic->rules.most_ms_before)
+        return txf_fail_coded(error, TXF_INVALID, "refused",
+                              "topic \"%s\" refuses the timestamp %" PRId64 ", by its message.timestamp.%s.max.ms",
+                              topic->name.data, record->timestamp, ahead > 0 ? "after" : "before");
+    if (size_on_wire(record) > (size_t)topic->rules.size_limit)
         return txf_fail_coded(error, TXF_INVALID, "too-large",
                               "the record is too large: it takes %zu bytes, and topic \"%s\" has max.message.bytes "
                               "%" PRId64,
-                              size_on_wire(record), topic->name.data, topic->size_limit);
+                              size_on_wire(record), topic->name.data, topic->rules.size_limit);
     return TXF_OK;
 }
 

@@ -9,11 +9,12 @@ typedef struct txf_topic {
     txf_bytes name; /* With a zero byte after it. */
     txf_topic_use use;
     int32_t partitions; /* 0 if it does not exist, or has not been asked about. */
-    int64_t size_limit;
+    txf_topic_rules rules;
     txf_time asked_at;
     uint64_t asked_in; /* The transaction for which it was last asked about. */
     bool wanted;
     rd_kafka_topic_t *handle; /* The producer's. */
+    int64_t *undelivered;     /* Its bytes, by partition. All are 0 between transactions. */
 } txf_topic;
 
 typedef struct txf_topics {

@@ -52,6 +52,8 @@ const txf_dialect txf_pg_dialect = {
     .find_ids = {"SELECT place FROM unnest($2::bytea[]) WITH ORDINALITY wanted (id, place) "
                  "WHERE EXISTS (SELECT FROM txflow_inbox WHERE flow = $1 AND id = wanted.id OFFSET 0)",
                  "tl", .plan_each_time = true},
+    .digest_ids = {"SELECT sha256(id) FROM unnest($1::bytea[]) WITH ORDINALITY ids (id, place) ORDER BY place", "l",
+                   .binary_results = true},
     .insert_id = {"INSERT INTO txflow_inbox (flow, id) VALUES ($1, $2)", "tb"},
 
     .insert_dead_letter = {"INSERT INTO txflow_dead_letter (flow, source, key, value, headers, code, error) "

@@ -37,6 +37,8 @@ static txf_status accept_result(txf_pg_db *db, const txf_call *call, PGresult *r
                       PQcmdStatus(result));
         return blame(db, call, error);
     }
+    for (int i = 0; i < PQnparams(result); i++)
+        db->checking->outdated |= PQparamtype(result, i) != db->checking->types[i];
     if (call->rows && kind == PGRES_TUPLES_OK)
         keep_rows(result, call->rows, arena);
     else if (call->rows && !call->statement->place)
@@ -144,6 +146,8 @@ static txf_status prepare(txf_pg_db *db, txf_pg_prepared *prepared, txf_error *e
     if (status != TXF_OK) /* No message has had a part in it yet. */
         return status == TXF_FAILED || status == TXF_INVALID ? txf_error_reclass(error, TXF_BLOCKED) : status;
     prepared->on_server = true;
+    prepared->outdated = false;
+    prepared->checked_in = db->transaction;
     if (prepared->parameter_count) {
         PGresult *description = NULL;
         if (!PQsendDescribePrepared(pg->conn, prepared->name))
@@ -157,6 +161,21 @@ static txf_status prepare(txf_pg_db *db, txf_pg_prepared *prepared, txf_error *e
     prepared->expires_at =
         statement->place || statement == &txf_pg_dialect.insert_id ? now(db) + FACTS_LAST : TXF_NEVER;
     return TXF_OK;
+}
+
+/* A prepared statement keeps its parameters' types when a column changes, and "007" would go into text as 7.
+ * Parsing it again locks its tables, so the answer holds for the rest of the transaction. */
+static txf_status check_types(txf_pg_db *db, txf_pg_prepared *prepared, const txf_call *call, txf_arena *arena,
+                              txf_error *error) {
+    PGconn *conn = db->pg.conn;
+    db->checking = prepared;
+    prepared->checked_in = db->transaction;
+    TXF_RETURN_ON_ERROR(begin_flight(db, call, error));
+    *TXF_APPEND(db->in_flight) = call;
+    if (!PQsendPrepare(conn, "", call->statement->text, prepared->parameter_count, NULL) ||
+        !PQsendDescribePrepared(conn, ""))
+        return txf_pg_lost(&db->pg, error);
+    return drain(db, arena, error);
 }
 
 static txf_status look_for_deferrable_constraints(txf_pg_db *db, txf_error *error) {
@@ -208,7 +227,11 @@ static txf_status run_statement(txf_pg_db *db, const txf_call **next, const txf_
     const txf_call *first = *next;
     const txf_statement *statement = first->statement;
     txf_pg_prepared *prepared = find_prepared(db, statement);
-    if (!prepared->on_server || began >= prepared->expires_at || (strict && statement->place)) {
+    db->transaction += statement == &txf_pg_dialect.begin;
+    bool usable = prepared->on_server && began < prepared->expires_at && !(strict && statement->place);
+    if (usable && statement->place && prepared->parameter_count && prepared->checked_in != db->transaction)
+        TXF_RETURN_ON_ERROR(check_types(db, prepared, first, arena, error));
+    if (!usable || prepared->outdated) {
         TXF_RETURN_ON_ERROR(drain(db, arena, error));
         if (prepare(db, prepared, error))
             return blame(db, first, error);

@@ -14,7 +14,9 @@ typedef struct txf_pg_prepared {
     int parameter_count;
     Oid *types;
     bool on_server;
-    txf_time expires_at; /* Columns change type, and tables gain triggers. */
+    bool outdated;       /* The server would now give its parameters other types. */
+    uint64_t checked_in; /* The transaction in which that was last asked. */
+    txf_time expires_at; /* Tables gain and lose triggers. */
     enum { TXF_COPY_UNKNOWN, TXF_COPY_SAME, TXF_COPY_DIFFERENT } copy;
 } txf_pg_prepared;
 
@@ -24,6 +26,8 @@ typedef struct txf_pg_db {
     TXF_LIST(txf_pg_prepared *) prepared;
     TXF_LIST(const txf_call *) in_flight;
     size_t bytes_in_flight;
+    uint64_t transaction;
+    txf_pg_prepared *checking;
     txf_buffer scratch;
     bool avoid_copy; /* COPY has failed, and cannot say reliably on whose row. */
 

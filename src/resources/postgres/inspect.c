@@ -30,7 +30,7 @@ static txf_status check_own_tables(txf_pg *pg, txf_findings *findings, txf_error
 
 /* Preparing finds a missing table or column. Only the executor looks at grants, and EXPLAIN starts it. */
 static txf_status try_statement(txf_pg *pg, const txf_statement *statement, size_t number, txf_error *error) {
-    char name[32];
+    char name[40];
     snprintf(name, sizeof name, "txflow_check_%zu", number);
     int count = (int)strlen(statement->parameters);
     if (!PQsendPrepare(pg->conn, name, statement->text, count, NULL))

@@ -102,7 +102,8 @@ static txf_status identify(txf_slot *slot, txf_pg *replication, txf_error *error
 txf_status txf_slot_look(txf_slot *slot, txf_slot_state *out, txf_error *error) {
     static const txf_statement look = {
         "SELECT pg_current_wal_flush_lsn() - '0/0', restart_lsn - '0/0', confirmed_flush_lsn - '0/0', slot_name, "
-        "  (wal_status = 'lost' OR restart_lsn IS NULL)::integer "
+        "  (wal_status = 'lost' OR restart_lsn IS NULL)::integer, "
+        "  current_setting('max_replication_slots')::integer - (SELECT count(*) FROM pg_replication_slots) "
         "FROM (SELECT) one LEFT JOIN pg_replication_slots ON slot_name = $1 AND database = current_database()",
         "t"};
     txf_rows rows;
@@ -113,6 +114,7 @@ txf_status txf_slot_look(txf_slot *slot, txf_slot_state *out, txf_error *error) 
         .confirmed_lsn = (uint64_t)txf_cell_integer(&rows, 0, 2),
         .exists = txf_cell(&rows, 0, 3).data != NULL,
         .invalidated = txf_cell_integer(&rows, 0, 4) != 0,
+        .free_slots = txf_cell_integer(&rows, 0, 5),
     };
     return TXF_OK;
 }
@@ -120,13 +122,14 @@ txf_status txf_slot_look(txf_slot *slot, txf_slot_state *out, txf_error *error) 
 txf_status txf_slot_evict(txf_slot *slot, txf_error *error) {
     static const txf_statement evict = {
         "SELECT active_pid, CASE WHEN application_name = 'txflow' THEN pg_terminate_backend(active_pid)::integer END "
-        "FROM pg_replication_slots LEFT JOIN pg_stat_activity ON pid = active_pid WHERE slot_name = $1 AND active",
-        "t"};
+        "FROM pg_replication_slots LEFT JOIN pg_stat_activity ON pid = active_pid "
+        "WHERE slot_name IN ($1, $2) AND active",
+        "tt"};
+    txf_bytes names[] = {txf_bytes_of(slot->name), txf_bytes_of(slot->copy_name)};
     txf_host *host = slot->spec.resource->host;
     for (txf_time deadline = txf_now(host) + TXF_SECOND;; txf_sleep(5 * TXF_MILLISECOND)) {
         txf_rows rows;
-        TXF_RETURN_ON_ERROR(
-            txf_lease_query(slot->leased, &evict, (txf_bytes[]){txf_bytes_of(slot->name)}, &rows, error));
+        TXF_RETURN_ON_ERROR(txf_lease_query(slot->leased, &evict, names, &rows, error));
         if (rows.count == 0)
             return TXF_OK;
         if (txf_now(host) > deadline)
@@ -228,6 +231,7 @@ txf_status txf_slot_set_up(txf_slot *slot, txf_error *error) {
     snprintf(slot->publication, sizeof slot->publication, "%s", config->publication ? config->publication : slot->name);
     if (config->slot)
         snprintf(slot->name, sizeof slot->name, "%s", config->slot);
+    make_name(slot->copy_name, "copy", slot->name);
 
     txf_pg replication;
     TXF_RETURN_ON_ERROR(txf_slot_connect(slot, &replication, TXF_PG_REPLICATION, error));

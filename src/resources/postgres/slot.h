@@ -28,6 +28,7 @@ typedef struct txf_slot {
     txf_input_spec spec;
     txf_leased_input *leased; /* Its connection runs the questions about the slot. */
     char name[TXF_PG_NAME_SIZE], publication[TXF_PG_NAME_SIZE];
+    char copy_name[TXF_PG_NAME_SIZE]; /* For a temporary copy. */
     txf_outbox_table table;
     uint64_t start_lsn, snapshot_rows;
     uint64_t system_id;
@@ -37,6 +38,7 @@ typedef struct txf_slot {
 typedef struct txf_slot_state {
     bool exists, invalidated;
     uint64_t restart_lsn, confirmed_lsn, flushed_lsn;
+    int64_t free_slots;
 } txf_slot_state;
 
 static inline const txf_outbox_config *txf_slot_config(const txf_slot *slot) {
@@ -54,7 +56,7 @@ txf_status txf_slot_look(txf_slot *slot, txf_slot_state *out, txf_error *error);
 /* Gives TXF_STOP unless the slot can be read from `lsn` without a gap. */
 txf_status txf_slot_verify(txf_slot *slot, uint64_t lsn, txf_error *error);
 txf_status txf_slot_check_publication(txf_slot *slot, txf_error *error);
-/* Ends an earlier txflow's use of the slot. Gives TXF_BLOCKED if another program uses it. */
+/* Ends an earlier txflow's use of the slot and its copy. Gives TXF_BLOCKED if another program uses it. */
 txf_status txf_slot_evict(txf_slot *slot, txf_error *error);
 
 /* Opens a connection that keeps the lease alive while it waits. */

@@ -7,7 +7,8 @@
 #define CHUNK_PAUSE (20 * TXF_MILLISECOND)
 #define MEGABYTE ((uint64_t)1 << 20)
 #define SMALLEST_BACKLOG (16 * MEGABYTE)
-#define LARGEST_CHUNK (1024 * MEGABYTE) /* The server stores a chunk's output before it sends any. */
+#define SMALLEST_SHARED_BACKLOG (32 * MEGABYTE)
+#define LARGEST_CHUNK (768 * MEGABYTE) /* The server stores a chunk's output before it sends any. */
 enum { COPY_HEADER_SIZE = 19 };
 
 static txf_time now(const txf_wal *wal) {
@@ -21,16 +22,17 @@ static txf_status report(txf_wal *wal, uint64_t done, txf_error *error) {
     status[sizeof status - 1] = (char)(now(wal) > wal->heard_at + 5 * REPORT_EVERY);
     wal->reported_lsn = done;
     wal->report_at = now(wal) + REPORT_EVERY;
-    if (PQputCopyData(wal->pg.conn, status, sizeof status) != 1 || PQflush(wal->pg.conn) < 0)
-        return txf_pg_lost(&wal->pg, error);
+    if (PQputCopyData(wal->pg->conn, status, sizeof status) != 1 || PQflush(wal->pg->conn) < 0)
+        return txf_pg_lost(wal->pg, error);
     return TXF_OK;
 }
 
 void txf_wal_close(txf_wal *wal, uint64_t done) {
     txf_error ignored;
-    if (wal->mode == TXF_WAL_STREAM && txf_pg_is_open(&wal->pg))
+    if (wal->mode == TXF_WAL_STREAM && txf_pg_is_open(wal->pg))
         report(wal, done, &ignored);
-    txf_pg_close(&wal->pg);
+    txf_pg_close(&wal->first);
+    txf_pg_close(&wal->second);
     PQfreemem(wal->held);
     wal->held = NULL;
     wal->mode = TXF_WAL_CLOSED;
@@ -44,8 +46,9 @@ static const char *publication_option(const txf_slot *slot) {
 
 static txf_status open_stream(txf_wal *wal, uint64_t from, txf_error *error) {
     txf_slot *slot = wal->slot;
-    TXF_RETURN_ON_ERROR(txf_slot_connect(slot, &wal->pg, TXF_PG_REPLICATION, error));
-    TXF_RETURN_ON_ERROR(txf_pg_exec(&wal->pg, NULL, error,
+    wal->pg = &wal->first;
+    TXF_RETURN_ON_ERROR(txf_slot_connect(slot, wal->pg, TXF_PG_REPLICATION, error));
+    TXF_RETURN_ON_ERROR(txf_pg_exec(wal->pg, NULL, error,
                                     "START_REPLICATION SLOT \"%s\" LOGICAL " TXF_LSN_FORMAT
                                     " (proto_version '1', publication_names %s)",
                                     slot->name, TXF_LSN(from), publication_option(slot)));
@@ -55,26 +58,59 @@ static txf_status open_stream(txf_wal *wal, uint64_t from, txf_error *error) {
     return TXF_OK;
 }
 
-static txf_status open_chunk(txf_wal *wal, const txf_slot_state *state, uint64_t read, uint64_t done,
-                             txf_error *error) {
-    txf_slot *slot = wal->slot;
-    txf_pg *pg = &wal->pg;
-    wal->stream_only_until =
-        now(wal) + 60 * TXF_SECOND; /* Unless this chunk succeeds: temp_file_limit may forbid it. */
-    TXF_RETURN_ON_ERROR(txf_slot_connect(slot, pg, TXF_PG_DECODING, error));
-    if (done > state->confirmed_lsn)
-        TXF_RETURN_ON_ERROR(txf_pg_exec(pg, NULL, error,
-                                        "SELECT pg_replication_slot_advance('%s', '" TXF_LSN_FORMAT "')", slot->name,
-                                        TXF_LSN(done)));
-    wal->chunk_end = TXF_MIN(state->flushed_lsn, read + LARGEST_CHUNK);
-    TXF_RETURN_ON_ERROR(
-        txf_pg_exec(pg, NULL, error,
-                    "COPY (SELECT data FROM pg_logical_slot_peek_binary_changes('%s', '" TXF_LSN_FORMAT
-                    "', NULL, 'proto_version', '1', 'publication_names', %s)) TO STDOUT (FORMAT binary)",
-                    slot->name, TXF_LSN(wal->chunk_end), publication_option(slot)));
-    wal->mode = TXF_WAL_CHUNK;
+/* Only sends the request. The answer comes when the whole chunk has been decoded. */
+static txf_status ask_for_chunk(const txf_wal *wal, txf_pg *pg, const char *before, const char *slot, uint64_t end,
+                                txf_error *error) {
+    const char *sql =
+        txf_arena_printf(&wal->slot->leased->scratch,
+                         "%sCOPY (SELECT data FROM pg_logical_slot_peek_binary_changes('%s', '" TXF_LSN_FORMAT
+                         "', NULL, 'proto_version', '1', 'publication_names', %s)) TO STDOUT (FORMAT binary)",
+                         before, slot, TXF_LSN(end), publication_option(wal->slot));
+    return PQsendQuery(pg->conn, sql) ? txf_pg_flush(pg, error) : txf_pg_lost(pg, error);
+}
+
+static txf_status await_chunk(txf_wal *wal, txf_pg *pg, uint64_t end, txf_error *error) {
+    wal->pg = pg;
+    wal->chunk_end = end;
     wal->chunk_flowing = false;
-    return TXF_OK;
+    wal->mode = TXF_WAL_CHUNK;
+    wal->stream_only_until = now(wal) + 60 * TXF_SECOND; /* Unless it comes: temp_file_limit may forbid it. */
+    return txf_pg_finish(pg, NULL, error);
+}
+
+static const char *advance_command(const txf_wal *wal, const char *slot, uint64_t lsn) {
+    return txf_arena_printf(&wal->slot->leased->scratch,
+                            "SELECT pg_replication_slot_advance('%s', '" TXF_LSN_FORMAT "'); ", slot, TXF_LSN(lsn));
+}
+
+static txf_status decode_ahead(txf_wal *wal, uint64_t start, uint64_t end, txf_error *error) {
+    txf_slot *slot = wal->slot;
+    TXF_RETURN_ON_ERROR(txf_slot_connect(slot, &wal->second, TXF_PG_DECODING, error));
+    TXF_RETURN_ON_ERROR(txf_pg_exec(&wal->second, NULL, error,
+                                    "SELECT pg_copy_logical_replication_slot('%s', '%s', true)", slot->name,
+                                    slot->copy_name));
+    wal->second_end = end;
+    return ask_for_chunk(wal, &wal->second, advance_command(wal, slot->copy_name, start), slot->copy_name, end, error);
+}
+
+static txf_status open_chunks(txf_wal *wal, const txf_slot_state *state, uint64_t read, uint64_t done,
+                              txf_error *error) {
+    txf_slot *slot = wal->slot;
+    TXF_RETURN_ON_ERROR(txf_slot_connect(slot, &wal->first, TXF_PG_DECODING, error));
+    if (done > state->confirmed_lsn)
+        TXF_RETURN_ON_ERROR(txf_pg_exec(&wal->first, NULL, error, "%s", advance_command(wal, slot->name, done)));
+    uint64_t backlog = state->flushed_lsn - read;
+    uint64_t end = read + TXF_MIN(backlog, LARGEST_CHUNK);
+    if (backlog >= SMALLEST_SHARED_BACKLOG && state->free_slots >= 2) { /* The last free slot is left to others. */
+        backlog = TXF_MIN(backlog, 2 * LARGEST_CHUNK);
+        txf_error refusal;
+        if (decode_ahead(wal, read + backlog / 2, read + backlog, &refusal) == TXF_OK)
+            end = read + backlog / 2;
+        else
+            txf_pg_close(&wal->second);
+    }
+    TXF_RETURN_ON_ERROR(ask_for_chunk(wal, &wal->first, "", slot->name, end, error));
+    return await_chunk(wal, &wal->first, end, error);
 }
 
 /* Each start decodes again from the slot's restart point, so a backlog must be large beside that to be worth one. */
@@ -92,7 +128,7 @@ static txf_status review(txf_wal *wal, uint64_t read, uint64_t done, bool may_ch
         return TXF_OK;
     txf_wal_close(wal, done);
     TXF_RETURN_ON_ERROR(txf_slot_evict(wal->slot, error));
-    return backlog ? open_chunk(wal, &state, read, done, error) : open_stream(wal, read, error);
+    return backlog ? open_chunks(wal, &state, read, done, error) : open_stream(wal, read, error);
 }
 
 txf_status txf_wal_tend(txf_wal *wal, uint64_t read, uint64_t done, bool may_switch, txf_error *error) {
@@ -129,29 +165,33 @@ static bool read_chunk_frame(txf_wal *wal, txf_reader *frame, txf_wal_event *out
 }
 
 static txf_status finish(txf_wal *wal, txf_wal_event *out, txf_error *error) {
-    TXF_RETURN_ON_ERROR(txf_pg_finish(&wal->pg, NULL, error));
+    TXF_RETURN_ON_ERROR(txf_pg_finish(wal->pg, NULL, error));
     if (wal->mode == TXF_WAL_STREAM)
-        return txf_fail(error, TXF_OUTAGE, "database \"%s\" ended the replication stream", wal->pg.resource->name);
+        return txf_fail(error, TXF_OUTAGE, "database \"%s\" ended the replication stream", wal->pg->resource->name);
     out->passed = wal->chunk_end;
+    if (wal->pg == &wal->first && wal->second.conn) {
+        txf_pg_close(&wal->first);
+        return await_chunk(wal, &wal->second, wal->second_end, error);
+    }
     txf_wal_close(wal, 0);
     return TXF_OK;
 }
 
 static txf_status receive(txf_wal *wal, int *size, txf_time wait, txf_error *error) {
-    *size = PQgetCopyData(wal->pg.conn, &wal->held, true);
+    *size = PQgetCopyData(wal->pg->conn, &wal->held, true);
     if (*size)
         return TXF_OK;
     /* In a chunk, more is sure to come. */
     txf_time deadline = now(wal) + (wal->mode == TXF_WAL_CHUNK ? TXF_MAX(wait, CHUNK_PAUSE) : wait);
     for (txf_time left = 0; !*size && left >= 0; left = deadline - now(wal) - 1) {
-        TXF_RETURN_ON_ERROR(txf_pg_poll(&wal->pg, left, error));
-        *size = PQgetCopyData(wal->pg.conn, &wal->held, true);
+        TXF_RETURN_ON_ERROR(txf_pg_poll(wal->pg, left, error));
+        *size = PQgetCopyData(wal->pg->conn, &wal->held, true);
     }
     if (*size)
         wal->heard_at = now(wal);
     else if (wal->mode == TXF_WAL_STREAM && now(wal) > wal->heard_at + LONGEST_SILENCE)
         return txf_fail(error, TXF_OUTAGE, "the replication stream of database \"%s\" is silent",
-                        wal->pg.resource->name);
+                        wal->pg->resource->name);
     return TXF_OK;
 }
 
@@ -162,16 +202,16 @@ txf_status txf_wal_next(txf_wal *wal, txf_wal_event *out, txf_time wait, txf_err
         wal->held = NULL;
         int size = 0;
         TXF_RETURN_ON_ERROR(receive(wal, &size, wait, error));
-        if (wal->pg.skipped_publication)
+        if (wal->pg->skipped_publication)
             return txf_fail(error, TXF_STOP,
                             "publication \"%s\" did not exist when some rows were written, so the "
                             "server would drop them",
                             wal->slot->publication);
         if (size <= 0)
-            return size == 0 ? TXF_OK : size == -1 ? finish(wal, out, error) : txf_pg_lost(&wal->pg, error);
+            return size == 0 ? TXF_OK : size == -1 ? finish(wal, out, error) : txf_pg_lost(wal->pg, error);
         txf_reader frame = {.rest = {wal->held, (size_t)size}};
         if (!(wal->mode == TXF_WAL_STREAM ? read_stream_frame : read_chunk_frame)(wal, &frame, out))
-            return txf_fail(error, TXF_OUTAGE, "database \"%s\" sent a malformed frame", wal->pg.resource->name);
+            return txf_fail(error, TXF_OUTAGE, "database \"%s\" sent a malformed frame", wal->pg->resource->name);
     }
     return TXF_OK;
 }

@@ -1,7 +1,8 @@
 /* Gets pgoutput's messages out of a slot.
  *
  * The replication stream has the least delay, but the server makes a system call for each message. A backlog is
- * therefore read in large chunks through the SQL function, which is several times faster. */
+ * therefore read in large chunks through the SQL function, which is several times faster. Decoding is then the
+ * limit, so a second server process decodes the second half meanwhile, from a temporary copy of the slot. */
 #ifndef TXF_RESOURCES_POSTGRES_WAL_H
 #define TXF_RESOURCES_POSTGRES_WAL_H
 
@@ -9,9 +10,10 @@
 
 typedef struct txf_wal {
     txf_slot *slot;
-    txf_pg pg;
+    txf_pg first, second;
+    txf_pg *pg; /* The one being read. */
     enum { TXF_WAL_CLOSED, TXF_WAL_STREAM, TXF_WAL_CHUNK } mode;
-    uint64_t chunk_end;
+    uint64_t chunk_end, second_end;
     bool chunk_flowing;
     char *held; /* libpq's buffer behind the last event. */
     uint64_t reported_lsn;
