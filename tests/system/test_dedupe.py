@@ -2,7 +2,7 @@
 
 import random
 
-from letters import code_of
+from letters import cause_of, code_of
 from world import Record
 
 FLOWS = """
@@ -62,8 +62,8 @@ def test_one_id_on_many_partitions_at_once_passes_once(world):
     assert numbers(world, "repeats") == sorted(list(range(1000)) * 3)
 
 
-def test_ids_are_compared_as_bytes_whatever_their_length(world):
-    long = random.Random(0).randbytes(10_000)
+def test_ids_are_compared_as_whole_bytes(world):
+    long = random.Random(0).randbytes(1023)
     ids = ["a", "A", "a ", b"a\0", b"a\0b", b"\xff", "\\x61", "1", "1.0", long + b"1", long + b"2"]
     file = prepare(world)
     world.produce("in", with_ids(ids * 2))
@@ -72,12 +72,14 @@ def test_ids_are_compared_as_bytes_whatever_their_length(world):
     assert numbers(world, "repeats") == list(range(len(ids), 2 * len(ids)))
 
 
-def test_a_failed_message_claims_nothing_and_one_without_an_id_fails(world):
+def test_a_failed_message_claims_nothing_and_one_without_a_usable_id_fails(world):
     file = prepare(world)
-    world.produce("in", [*with_ids(["a", "a"], first=-1), Record(1), *with_ids(["", None], first=2)])
+    world.produce("in", [*with_ids(["a", "a"], first=-1), Record(1), *with_ids(["", None, "x" * 1025], first=2)])
     world.drain(file)
     assert (numbers(world, "firsts"), numbers(world, "repeats")) == ([0], [])
-    assert [code_of(letter) for letter in world.read("in-dlt")] == ["23514", *["missing-field"] * 3]
+    *letters, too_long = world.read("in-dlt")
+    assert [code_of(letter) for letter in letters] == ["23514", *["missing-field"] * 3]
+    assert "the limit is 1024" in cause_of(too_long)
 
 
 def test_each_flow_has_ids_of_its_own(world):

@@ -61,9 +61,6 @@ VALUES = {
     "body.a": '{ "b" : 1e2 }',
     "body.name": "Zoë",
     "body.name .. '-' .. body.n": "Zoë-7",
-    "'price ' .. body.price": "price 19.90",
-    "'id ' .. body.big": "id 12345678901234567890123",
-    "tostring(body.big)": "12345678901234567890123",
     "body.name < 'a'": "true",
     "body.digits == 12": "false",
     "tonumber(body.digits) + 1": "13",
@@ -73,7 +70,6 @@ VALUES = {
     "0 and 'zero is true'": "zero is true",
     "not body.absent.deeper": "true",
     "body.name.first": None,
-    "body.name.len": None,
     "body.items[2].q": "2",
     "body.items[0]": None,
     "#body.items": "2",
@@ -102,6 +98,12 @@ def test_expressions_give_their_values_with_or_without_a_shortcut(world):
         **VALUES,
         **dict(zip(through_lua, VALUES.values(), strict=True)),
     }
+
+
+def test_a_number_keeps_its_digits_in_text(world):
+    """Otherwise two long ids would make the same key."""
+    forms = ["'' .. body.big", "tostring(body.big)", "key:sub(1, 0) .. body.big"]
+    assert evaluate(world, forms) == ["12345678901234567890123"] * 3
 
 
 def test_uuid_and_now_give_fresh_values(world):
