@@ -32,7 +32,7 @@ test-c: configure-tests
 
 # make test-system PYTEST_FLAGS="-k takeover"
 test-system: txflow servers
-	$(PYTHON) -m pytest tests/system -n $(TEST_WORKERS) $(PYTEST_FLAGS)
+	$(PYTHON) -m pytest tests/system -n $(TEST_WORKERS) --dist worksteal $(PYTEST_FLAGS)
 
 # Switches off each safety guard in a copy of the source, and requires a test to fail.
 # make guards GUARDS="fence inbox-claim"
