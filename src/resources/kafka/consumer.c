@@ -21,7 +21,7 @@ static const txf_pair settings[] = {
     {"fetch.error.backoff.ms", "50"},
     {"fetch.queue.backoff.ms", "2"},
     /* These bound the memory. A larger record still arrives, alone. */
-    {"fetch.max.bytes", "4194304"},
+    {"fetch.max.bytes", "1048576"},
     {"queued.max.messages.kbytes", "8192"},
     {"queued.min.messages", "50000"},
     {0},

@@ -23,7 +23,7 @@ const txf_dialect txf_pg_dialect = {
         "CREATE TABLE IF NOT EXISTS txflow_lease (\n"
         "    name text PRIMARY KEY, owner uuid NOT NULL, backend integer NOT NULL, until timestamptz NOT NULL);\n"
         "CREATE TABLE IF NOT EXISTS txflow_slot (\n"
-        "    flow text PRIMARY KEY, slot text NOT NULL UNIQUE, maker uuid, start_lsn pg_lsn,\n"
+        "    flow text PRIMARY KEY, slot text NOT NULL UNIQUE, maker uuid, start_lsn pg_lsn, membership text,\n"
         "    snapshot_rows bigint NOT NULL DEFAULT 0, snapshot_relation bytea, bookmark text);\n"
         "CREATE TABLE IF NOT EXISTS txflow_snapshot (\n"
         "    flow text COLLATE \"C\", number bigint, tuple bytea NOT NULL, PRIMARY KEY (flow, number));\n"

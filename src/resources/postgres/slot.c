@@ -138,19 +138,26 @@ txf_status txf_slot_evict(txf_slot *slot, txf_error *error) {
     }
 }
 
+/* A table that left the publication and came back has a new catalog row, and its rows from in between are lost. */
 txf_status txf_slot_check_publication(txf_slot *slot, txf_error *error) {
-    static const txf_statement published = {"SELECT FROM pg_publication JOIN pg_publication_tables USING (pubname) "
-                                            "WHERE pubname = $1 AND pubinsert AND schemaname = $2 AND tablename = $3",
-                                            "ttt"};
+    static const txf_statement published = {
+        "WITH present AS (SELECT concat(p.oid, '/', (SELECT oid FROM pg_publication_rel WHERE prpubid = p.oid "
+        "    AND prrelid = to_regclass(format('%I.%I', schemaname, tablename)))) AS id "
+        "  FROM pg_publication p JOIN pg_publication_tables USING (pubname) "
+        "  WHERE pubname = $1 AND pubinsert AND schemaname = $2 AND tablename = $3), "
+        "noted AS (UPDATE txflow_slot SET membership = id FROM present "
+        "  WHERE flow = $4 AND membership IS NULL AND start_lsn IS NOT NULL) "
+        "SELECT (SELECT count(*) FROM txflow_slot WHERE flow = $4 AND membership <> id) FROM present",
+        "tttt"};
     txf_rows rows;
     txf_bytes arguments[] = {txf_bytes_of(slot->publication), txf_bytes_of(slot->table.schema),
-                             txf_bytes_of(slot->table.name)};
+                             txf_bytes_of(slot->table.name), txf_bytes_of(slot->spec.flow)};
     TXF_RETURN_ON_ERROR(txf_lease_query(slot->leased, &published, arguments, &rows, error));
-    if (rows.count)
+    if (rows.count && txf_cell_integer(&rows, 0, 0) == 0)
         return TXF_OK;
-    txf_error_set(error, TXF_STOP, "", "publication \"%s\" does not publish the inserts into table \"%s\"",
-                  slot->publication, slot->spec.name);
-    return txf_error_hint(error, "Rows written meanwhile will not be in the stream. " WAY_OUT);
+    txf_error_set(error, TXF_STOP, "", "publication \"%s\" %s publish the inserts into table \"%s\"", slot->publication,
+                  rows.count ? "did not always" : "does not", slot->spec.name);
+    return txf_error_hint(error, "Rows written meanwhile are not in the stream. " WAY_OUT);
 }
 
 /* The publication must be older than the slot, or the server fails at that place in the WAL or drops rows. */

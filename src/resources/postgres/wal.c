@@ -122,6 +122,8 @@ static bool is_backlog(const txf_wal *wal, const txf_slot_state *state, uint64_t
 static txf_status review(txf_wal *wal, uint64_t read, uint64_t done, bool may_chunk, txf_error *error) {
     txf_slot_state state;
     TXF_RETURN_ON_ERROR(txf_slot_look(wal->slot, &state, error));
+    if (state.confirmed_lsn > done) /* The server would start there without a word. The next claim refuses it. */
+        return txf_fail(error, TXF_OUTAGE, "someone else has advanced replication slot \"%s\"", wal->slot->name);
     wal->review_at = now(wal) + REVIEW_EVERY;
     bool backlog = may_chunk && is_backlog(wal, &state, read);
     if (wal->mode == TXF_WAL_STREAM && !backlog)
