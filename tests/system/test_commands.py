@@ -9,6 +9,7 @@ from confluent_kafka import Producer
 from world import RESOURCES, Record
 
 from testbed.child import Child
+from testbed.ports import LOOPBACK, reserve_port
 from testbed.process import run_command, txflow_program
 
 # Written against the direction in which messages move.
@@ -149,7 +150,7 @@ def test_tail_follows_a_topic_until_it_is_stopped(world):
         ("run FILE --flow", "a value must follow --flow"),
         ("run FILE --flow biling", 'Did you mean "billing"?'),
         ("run FILE --json", "unknown option --json"),
-        ("run FILE -drain", "unknown option -d"),
+        ("run FILE -xy", "unknown option -x"),
         ("check FILE --flow billing", "unknown option --flow"),
         ("check FILE.absent", "No such file"),
         ("check /", "Is a directory"),
@@ -161,7 +162,8 @@ def test_tail_follows_a_topic_until_it_is_stopped(world):
 def test_bad_usage_exits_2(tmp_path, arguments, expected):
     file = tmp_path / "flows.yaml"
     file.write_text(RESOURCES + "flows: {billing: {input: {receive: orders}, steps: []}}")
-    env = {"DATABASE_URL": "dbname=unused", "KAFKA": "127.0.0.1:1"}
+    nobody = f"{LOOPBACK}:{reserve_port()}"
+    env = {"DATABASE_URL": f"postgresql://{nobody}/shop", "KAFKA": nobody}
     result = run_command(*[word.replace("FILE", str(file)) for word in arguments.split()], env=env)
     assert (result.returncode, result.stdout) == (2, "")
     assert expected in result.stderr

@@ -112,6 +112,7 @@ BAD_FILES = {
     "YAML's quotes only": (with_steps('- set:\n    body.status: §"PAID"'), 'unknown global "PAID"', "quotes"),
     "misspelt global": (with_steps("- dedupe: §header.id"), '"header"', '"headers"'),
     "global in a template": (with_steps("- log: §got {{ bdy.id }}"), '"bdy"', '"body"'),
+    "long number": (with_steps("- dedupe: §body.id == 12345678901234567890124"), "12345678901234567890124", "digits"),
     "date": (with_steps("- set:\n    body.day: §2027-01-02"), "arithmetic", "quotes"),
     "variable in Lua": (with_steps("- dedupe: §${HOME}"), "Lua", "env.NAME"),
     "error outside failure": (with_steps("- log: §a {{ error.message }}"), "no error here", "failure"),
