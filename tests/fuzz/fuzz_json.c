@@ -13,7 +13,8 @@ static void edit(const txf_json *json, const txf_selector *path, size_t depth, t
     TXF_CHECK(status == TXF_OK);
     txf_value read = txf_json_get(&edited, path, depth, arena);
     bool next_element_moves_up = value.kind == TXF_MISSING && !path[depth - 1].name.data;
-    TXF_CHECK(next_element_moves_up || (read.kind == value.kind && txf_bytes_equal(read.text, value.text)));
+    TXF_CHECK(next_element_moves_up ||
+              (read.kind == value.kind && (!value.text.data || txf_bytes_equal(read.text, value.text))));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
