@@ -77,7 +77,7 @@ GUARDS = {
         "src/txn/checkpoint.c",
         "if (!by_group && !bookmark->clean)",
         "if (false)",
-        "test_refusals.py::test_a_changed_decider_after_an_unclean_stop[outbox-to-both]",
+        "test_refusals.py::test_a_changed_decider_after_an_unclean_stop[kafka-to-both]",
         NO_REFUSAL,
     ),
 }
