@@ -12,6 +12,13 @@ typedef struct txf_complaint {
     txf_time again_at;
 } txf_complaint;
 
+/* A death that was written down in advance. */
+typedef struct txf_death {
+    uint64_t source_hash;
+    txf_position position;
+    uint32_t number; /* From 1, or 0 for none. */
+} txf_death;
+
 struct txf_listener {
     txf_listener_setup setup;
     txf_listener_status status;
@@ -29,6 +36,7 @@ struct txf_listener {
     txf_verdict verdict;
     size_t culprit;
     txf_error cause;
+    txf_death survived; /* An outage kept it from being taken back, so the next claim does that. */
 
     size_t limit;          /* Messages in one transaction. */
     unsigned wary_commits; /* After a crash, the limit grows slowly for this many commits. */

@@ -1,6 +1,8 @@
 /* Claiming, pausing and resuming the lanes of an input. */
 #include "listener/internal.h"
 
+#include "base/map.h"
+
 enum { WARY_COMMITS = 100 };
 
 static void steer(txf_listener *listener, txf_lane *lane, bool running) {
@@ -67,6 +69,12 @@ txf_status txf_lanes_mark(txf_listener *listener, bool clean, txf_error *error) 
     return input->lane_count ? input->ops->mark(input, error) : TXF_OK;
 }
 
+static void take_back_death(const txf_death *death, const txf_lane *lane, txf_checkpoint *to) {
+    if (death->number && death->number == to->deaths && death->source_hash == txf_hash(txf_bytes_of(lane->source)) &&
+        txf_position_compare(death->position, to->position) == 0)
+        to->deaths--;
+}
+
 static txf_status choose_checkpoints(txf_listener *listener, txf_error *error) {
     txf_txn *txn = &listener->txn;
     TXF_RETURN_ON_ERROR(txf_txn_begin(txn, false, error));
@@ -75,6 +83,7 @@ static txf_status choose_checkpoints(txf_listener *listener, txf_error *error) {
         txf_lane *lane = &listener->input->lanes[i];
         txf_checkpoint *to = txf_txn_move(txn, lane);
         status = txf_checkpoint_choose(to, &lane->committed, &lane->bookmark, txn->decider->identity, error);
+        take_back_death(&listener->survived, lane, to);
         if (status != TXF_OK) {
             txf_error_prefix(error, "%s", lane->source);
         } else if (!listener->claimed_before && lane->bookmark.decider[0] && !lane->bookmark.clean) {

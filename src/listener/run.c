@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "base/map.h"
 #include "base/text.h"
 
 #define LONGEST_LOCKS (100 * TXF_MILLISECOND)
@@ -248,11 +249,17 @@ static txf_status run_suspect(txf_listener *listener, txf_verdict verdict, txf_e
         txf_log_write(&listener->host->log, TXF_LOG_WARN, listener->setup.name,
                       "trying %s again; deaths of the process with it alone in flight: %" PRIu32,
                       name_message(listener, message_at(listener, listener->next)), deaths);
+    listener->survived = (txf_death){txf_hash(txf_bytes_of(lane->source)), lane->committed.position, deaths + 1};
     TXF_RETURN_ON_ERROR(commit_counters(listener, lane, lane->committed.attempts, deaths + 1, error));
-    TXF_RETURN_ON_ERROR(run_alone(listener, verdict, error));
-    if (lane->committed.deaths <= deaths)
-        return TXF_OK;
-    return commit_counters(listener, lane, lane->committed.attempts, deaths, error);
+    unsigned reruns;
+    do { /* A rerun needs what the run before it learnt, which a commit in between would discard. */
+        reruns = listener->reruns;
+        TXF_RETURN_ON_ERROR(run_alone(listener, verdict, error));
+    } while (listener->reruns > reruns);
+    if (lane->committed.deaths > deaths)
+        TXF_RETURN_ON_ERROR(commit_counters(listener, lane, lane->committed.attempts, deaths, error));
+    listener->survived.number = 0;
+    return TXF_OK;
 }
 
 txf_status txf_run_next(txf_listener *listener, txf_error *error) {
