@@ -12,7 +12,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET rdkafka>=2.6.1 libpq>=14 yaml-0.1 liblz4)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET rdkafka>=2.6.1 libpq>=14 yaml-0.1 liblz4 sqlite3>=3.35
+                  libcurl>=7.83 libmicrohttpd>=0.9.73 libxxhash>=0.8)
 pkg_search_module(LUA REQUIRED IMPORTED_TARGET lua5.4 lua-5.4 lua>=5.4)
 
 add_compile_definitions(_GNU_SOURCE TXFLOW_VERSION="${PROJECT_VERSION}")
@@ -39,6 +40,16 @@ add_library(libtxflow STATIC ${library_sources})
 set_target_properties(libtxflow PROPERTIES OUTPUT_NAME txflow)
 target_include_directories(libtxflow PUBLIC include src)
 target_link_libraries(libtxflow PUBLIC PkgConfig::LIBRARIES PkgConfig::LUA Threads::Threads m)
+
+find_library(CSV_LIBRARY csv)
+find_path(CSV_INCLUDE_DIR csv.h)
+if(CSV_LIBRARY AND CSV_INCLUDE_DIR)
+  target_compile_definitions(libtxflow PRIVATE TXFLOW_HAS_CSV)
+  target_include_directories(libtxflow SYSTEM PRIVATE ${CSV_INCLUDE_DIR})
+  target_link_libraries(libtxflow PUBLIC ${CSV_LIBRARY})
+else()
+  message(WARNING "libcsv was not found, so this build cannot read CSV")
+endif()
 
 add_executable(txflow ${cli_sources})
 target_link_libraries(txflow PRIVATE libtxflow)

@@ -23,11 +23,15 @@ typedef struct txf_check_options {
 
 TXF_API const char *txf_version(void);
 
+/** Write the keys of a flow file: as a page of Markdown, and as a JSON Schema for editors. */
+TXF_API void txf_print_reference(FILE *out);
+TXF_API void txf_print_schema(FILE *out);
+
 /** Loads a flow file without connecting. The caller frees *out with txf_app_free(); on failure it is NULL. */
 TXF_API txf_status txf_app_load(txf_app **out, const char *path, txf_error *error);
 TXF_API void txf_app_free(txf_app *app);
 
-/** Runs flows until txf_app_stop(), or until one of them must stop. TXF_INVALID means an unknown flow name.
+/** Runs flows, once, until txf_app_stop() or until one of them must stop. TXF_INVALID means an unknown flow name.
  *  After TXF_UNKNOWN, threads have outlived shutdown_timeout: exit without freeing the app. */
 TXF_API txf_status txf_app_run(txf_app *app, const txf_run_options *options, txf_error *error);
 

@@ -24,6 +24,7 @@ enum { TXF_NO_CULPRIT = -1 };
 typedef struct txf_error {
     txf_status status;
     int32_t culprit; /**< The message at fault within its transaction, or TXF_NO_CULPRIT. */
+    int http_status; /**< The status that a `throw` asked for, or 0. */
     char code[24];   /**< An SQLSTATE, or a word such as "malformed". May be empty. */
     char place[256]; /**< FILE:LINE:COLUMN in the flow file. May be empty. */
     char message[768];

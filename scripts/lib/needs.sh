@@ -32,6 +32,12 @@ library libpq        "libpq 14 or newer"            libpq-dev              "libp
 library yaml         "libyaml"                      libyaml-dev            yaml                yaml-0.1
 library lua          "Lua 5.4"                      liblua5.4-dev          "lua=5.4"           lua5.4
 library lz4          "liblz4"                       liblz4-dev             lz4-c               liblz4
+library sqlite       "SQLite 3.35 or newer"         libsqlite3-dev         libsqlite           sqlite3 3.35
+library curl         "libcurl 7.83 or newer"        libcurl4-openssl-dev   libcurl             libcurl 7.83
+library microhttpd   "libmicrohttpd"                libmicrohttpd-dev      libmicrohttpd       libmicrohttpd 0.9.73
+library xxhash       "xxHash"                       libxxhash-dev          xxhash              libxxhash 0.8
+program csv          "libcsv"                       libcsv-dev             -
+program wrk          "wrk"                          wrk                    wrk
 library cmocka       "cmocka"                       libcmocka-dev          cmocka              cmocka
 
 on_path() { command -v "$1" >/dev/null; }
@@ -53,6 +59,7 @@ is_present() {
     python) python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ;;
     postgres) on_path initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ;;
     jdk) has_jdk ;;
+    csv) "${CC:-cc}" -E -include csv.h -x c /dev/null >/dev/null 2>&1 ;;
     lua) has_module lua5.4 || has_module lua-5.4 || has_module 'lua >= 5.4' 'lua < 5.5' ;;
     *) if [[ -v MODULE[$1] ]]; then has_module "${MODULE[$1]} >= ${MINIMUM[$1]}"; else on_path "$1"; fi ;;
     esac

@@ -1,5 +1,7 @@
 #include "app/app.h"
 
+#include "base/text.h"
+
 const char *txf_version(void) {
     return TXFLOW_VERSION;
 }
@@ -35,13 +37,13 @@ void txf_app_print_error(const txf_app *app, const txf_error *error, FILE *out) 
 
 txf_status txf_app_broker(txf_app *app, const char *name, const char *topic, txf_resource **out, txf_error *error) {
     *out = txf_file_resource(&app->file, name);
-    if (*out && (*out)->type->role == TXF_BROKER)
-        return (*out)->type->validate_topic(txf_bytes_of(topic), error);
-    txf_error_set(error, TXF_INVALID, "", "the file has no broker named \"%s\"", name);
+    if (*out)
+        return txf_validate_topic(txf_bytes_of(topic), error);
+    txf_nearest nearest = {.wanted = txf_bytes_of(name)};
     for (size_t i = 0; i < app->file.resources.count; i++)
-        if (app->file.resources.items[i]->type->role == TXF_BROKER)
-            txf_error_hint(error, "Did you mean \"%s\"?", app->file.resources.items[i]->name);
-    return TXF_INVALID;
+        txf_nearest_offer(&nearest, txf_bytes_of(app->file.resources.items[i]->name));
+    txf_error_set(error, TXF_INVALID, "", "the file has no resource named \"%s\"", name);
+    return nearest.best.data ? txf_error_hint(error, "Did you mean \"%s\"?", nearest.best.data) : TXF_INVALID;
 }
 
 txf_status txf_app_tail(txf_app *app, const char *resource, const char *topic, bool drain, FILE *out,

@@ -9,7 +9,7 @@ struct txf_app {
     txf_file file;
 };
 
-/* Finds a broker for `send` or `tail`, and checks the topic's name. */
+/* Finds a resource for `send` or `tail`, and checks the topic's name. */
 txf_status txf_app_broker(txf_app *app, const char *name, const char *topic, txf_resource **out, txf_error *error);
 
 #endif

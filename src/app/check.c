@@ -3,26 +3,48 @@
 
 #include "message/json.h"
 
-/* A plan that could not give this is refused when the file is loaded. */
-#define GUARANTEE "exactly-once"
-
 typedef struct report {
     const txf_log *log;
     txf_buffer text;
     txf_arena arena;
 } report;
 
-static void inspect_resource(const txf_flow *flow, txf_resource *resource, txf_findings *findings) {
-    if (resource->type->role == TXF_DATABASE) {
-        size_t count = resource == flow->plan.decider ? flow->statements.count : 0;
-        resource->type->inspect_statements(resource, flow->statements.items, count, findings);
-        return;
+static const char *guarantee_of(const txf_flow *flow) {
+    for (size_t i = 0; i < flow->sources.count; i++)
+        if (flow->sources.items[i]->plan.part_count)
+            return "best-effort";
+    return flow->repeats.count ? "at-least-once" : "exactly-once";
+}
+
+static bool is_used(const txf_flow *flow, const txf_resource *resource) {
+    bool used = false;
+    for (size_t i = 0; i < flow->sources.count; i++)
+        used |= flow->sources.items[i]->input.resource == resource;
+    for (size_t i = 0; i < flow->writes.count; i++)
+        used |= flow->writes.items[i].resource == resource;
+    for (size_t i = 0; i < flow->plans.count; i++) {
+        const txf_plan *plan = flow->plans.items[i];
+        used |= plan->decider == resource;
+        for (size_t j = 0; j < plan->sink_count; j++)
+            used |= plan->sinks[j].broker == resource;
     }
+    return used;
+}
+
+static void inspect_resource(const txf_flow *flow, txf_resource *resource, txf_findings *findings) {
+    TXF_LIST(const txf_statement *) statements = {0};
     TXF_LIST(const char *) topics = {0};
-    for (size_t i = 0; i < flow->topics.count; i++)
-        if (flow->topics.items[i].broker == resource)
-            *TXF_APPEND(topics) = flow->topics.items[i].name;
-    resource->type->inspect_topics(resource, topics.items, topics.count, findings);
+    for (const txf_use *use = flow->uses.items; use < flow->uses.items + flow->uses.count; use++) {
+        if (use->resource == resource && use->statement)
+            *TXF_APPEND(statements) = use->statement;
+        else if (use->resource == resource)
+            *TXF_APPEND(topics) = use->topic;
+    }
+    if (resource->type->role == TXF_DATABASE)
+        resource->type->inspect_statements(resource, statements.items, statements.count, findings);
+    else
+        resource->type->inspect_topics(resource, topics.items, topics.count, findings);
+    free(statements.items);
     free(topics.items);
 }
 
@@ -41,18 +63,20 @@ static void drop_repeats(txf_findings *findings) {
     findings->problems.count = kept;
 }
 
-static txf_findings inspect(const txf_flow *flow, bool connect) {
-    const txf_plan *plan = &flow->plan;
+static txf_findings inspect(const txf_file *file, const txf_flow *flow, bool connect) {
     txf_findings findings = {0};
-    flow->input.type->inspect(&flow->input, connect, &findings);
-    if (!connect)
-        return findings;
-    if (flow->input.resource->type->role == TXF_DATABASE && !flow->input.decides)
-        inspect_resource(flow, flow->input.resource, &findings);
-    if (txf_plan_is_journaled(plan))
-        inspect_resource(flow, plan->decider, &findings);
-    for (size_t i = 0; i < plan->sink_count; i++)
-        inspect_resource(flow, plan->sinks[i].broker, &findings);
+    for (size_t i = 0; i < flow->sources.count; i++) {
+        const txf_input_spec *input = &flow->sources.items[i]->input;
+        if (input->type->inspect)
+            input->type->inspect(input, connect, &findings);
+        if (input->type->answers && !flow->dedupes && flow->writes.count)
+            txf_error_set(TXF_APPEND(findings.notes), TXF_OK, "",
+                          "a request that a client sends twice takes effect twice. To make its retry safe, add "
+                          "dedupe: headers[\"Idempotency-Key\"]");
+    }
+    for (size_t i = 0; i < file->resources.count && connect; i++)
+        if (is_used(flow, file->resources.items[i]))
+            inspect_resource(flow, file->resources.items[i], &findings);
     drop_repeats(&findings);
     return findings;
 }
@@ -68,40 +92,63 @@ static const char *describe_finding(report *out, const txf_error *finding) {
                             finding->hint[0] ? ". " : "", finding->hint);
 }
 
-static const char *describe_failure(report *out, const txf_flow *flow) {
-    const txf_resource *place = flow->plan.dead_letters;
+static const char *describe_failure(report *out, const txf_flow *flow, const txf_source *source) {
+    const txf_resource *place = source->plan.dead_letters;
+    const char *first = flow->failure_steps ? "its steps, or else a " : "";
     if (!place)
-        return "pause";
-    return txf_arena_printf(
-        &out->arena, "%sdead letter in %s of \"%s\"", flow->failure_steps ? "its steps, or else a " : "",
-        place->type->role == TXF_BROKER ? txf_arena_printf(&out->arena, "topic %s", flow->dead_letter_topic)
-                                        : "table txflow_dead_letter",
-        place->name);
+        return source->input.type->answers ? txf_arena_printf(&out->arena, "%sfault reply", first) : "pause";
+    bool is_topic = place->type->role == TXF_BROKER;
+    if (!is_topic && !source->plan.dead_letter_queue)
+        return txf_arena_printf(&out->arena, "%sdead letter in table txflow_dead_letter of \"%s\"", first, place->name);
+    return txf_arena_printf(&out->arena, "%sdead letter in %s %s of \"%s\"", first, is_topic ? "topic" : "queue",
+                            source->dead_letter_topic, place->name);
 }
 
 static void add_line(report *out, const char *label, const char *text) {
     txf_buffer_printf(&out->text, "  %-9s%s\n", label, redacted(out, text));
 }
 
-static void add_text(report *out, const txf_flow *flow, const txf_findings *findings) {
-    const txf_plan *plan = &flow->plan;
+static void add_lines(report *out, const char *label, const txf_error *findings, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        add_line(out, label, describe_finding(out, &findings[i]));
+}
+
+static void add_source(report *out, const txf_flow *flow, const txf_source *source) {
+    const txf_input_spec *input = &source->input;
+    const txf_plan *plan = &source->plan;
     txf_arena *arena = &out->arena;
-    txf_buffer_printf(&out->text, "%s: " GUARANTEE "\n", flow->name);
     add_line(out, "input",
-             txf_arena_printf(arena, "%s %s, on \"%s\"", flow->input.type->key, flow->input.name,
-                              flow->input.resource->name));
-    add_line(out, "decider",
-             txf_arena_printf(arena, "\"%s\" commits the work and the input's position together", plan->decider->name));
+             input->type->answers
+                 ? txf_arena_printf(arena, "%s %s", input->type->key, input->name)
+                 : txf_arena_printf(arena, "%s %s, on \"%s\"", input->type->key, input->name, input->resource->name));
+    for (size_t i = 0; i < plan->part_count; i++)
+        add_line(out, i ? "then" : "first",
+                 txf_arena_printf(arena, "\"%s\" commits on its own", plan->parts[i].decider->name));
+    const char *what = input->type->answers ? "commits, and the reply follows"
+                       : plan->part_count   ? "commits, with the input's position"
+                                            : "commits the work and the input's position together";
+    if (plan->decider->type->role != TXF_LOCAL)
+        add_line(out, plan->part_count ? "last" : "decider",
+                 txf_arena_printf(arena, "\"%s\" %s", plan->decider->name, what));
     for (size_t i = 0; i < plan->sink_count && txf_plan_is_journaled(plan); i++)
         add_line(out, "then",
                  txf_arena_printf(arena, "\"%s\" gets the output, from the journal", plan->sinks[i].broker->name));
-    add_line(out, "failure", describe_failure(out, flow));
-    if (plan->sink_count)
+    add_line(out, "failure", describe_failure(out, flow, source));
+}
+
+static void add_text(report *out, const txf_file *file, const txf_flow *flow, const txf_findings *findings) {
+    txf_buffer_printf(&out->text, "%s: %s\n", flow->name, guarantee_of(flow));
+    for (size_t i = 0; i < flow->sources.count; i++)
+        add_source(out, flow, flow->sources.items[i]);
+    add_lines(out, "weakened", flow->repeats.items, flow->repeats.count);
+    bool uses_broker = false;
+    for (size_t i = 0; i < file->resources.count; i++)
+        uses_broker |= file->resources.items[i]->type->role == TXF_BROKER && is_used(flow, file->resources.items[i]);
+    if (uses_broker)
         add_line(out, "needs", "readers of the output with isolation.level=read_committed");
-    for (size_t i = 0; i < findings->notes.count; i++)
-        add_line(out, "note", describe_finding(out, &findings->notes.items[i]));
-    for (size_t i = 0; i < findings->problems.count; i++)
-        add_line(out, "problem", describe_finding(out, &findings->problems.items[i]));
+    add_lines(out, "warning", flow->warnings.items, flow->warnings.count);
+    add_lines(out, "note", findings->notes.items, findings->notes.count);
+    add_lines(out, "problem", findings->problems.items, findings->problems.count);
 }
 
 static void add_string(report *out, const char *before, const char *text) {
@@ -117,15 +164,32 @@ static void add_findings(report *out, const char *name, const txf_error *finding
     txf_buffer_add_char(&out->text, ']');
 }
 
-static void add_json(report *out, const txf_flow *flow, const txf_findings *findings) {
-    const txf_plan *plan = &flow->plan;
-    txf_buffer_printf(&out->text,
-                      "\n  {\"name\": \"%s\", \"guarantee\": \"" GUARANTEE "\", \"decider\": \"%s\", "
-                      "\"commit_order\": [\"%s\"",
-                      flow->name, plan->decider->name, plan->decider->name);
+static void add_json_plan(report *out, const txf_flow *flow, const txf_source *source) {
+    const txf_plan *plan = &source->plan;
+    txf_buffer_printf(&out->text, "\"decider\": \"%s\", \"commit_order\": [", plan->decider->name);
+    for (size_t i = 0; i < plan->part_count; i++)
+        txf_buffer_printf(&out->text, "\"%s\", ", plan->parts[i].decider->name);
+    txf_buffer_printf(&out->text, "\"%s\"", plan->decider->name);
     for (size_t i = 0; i < plan->sink_count && txf_plan_is_journaled(plan); i++)
         txf_buffer_printf(&out->text, ", \"%s\"", plan->sinks[i].broker->name);
-    add_string(out, "], \"failure\": ", describe_failure(out, flow));
+    add_string(out, "], \"failure\": ", describe_failure(out, flow, source));
+}
+
+/* The first input's plan stands for the flow's, and `inputs` has each one's. */
+static void add_json(report *out, const txf_file *file, const txf_flow *flow, const txf_findings *findings) {
+    (void)file;
+    txf_buffer_printf(&out->text, "\n  {\"name\": \"%s\", \"guarantee\": \"%s\", ", flow->name, guarantee_of(flow));
+    add_json_plan(out, flow, flow->sources.items[0]);
+    for (size_t i = 0; i < flow->sources.count; i++) {
+        const txf_source *source = flow->sources.items[i];
+        txf_buffer_printf(&out->text, "%s{\"%s\": ", i ? "}, " : ", \"inputs\": [", source->input.type->key);
+        add_string(out, "", source->input.name);
+        txf_buffer_add_text(&out->text, ", ");
+        add_json_plan(out, flow, source);
+    }
+    txf_buffer_add_text(&out->text, "}]");
+    add_findings(out, "weakened_by", flow->repeats.items, flow->repeats.count);
+    add_findings(out, "warnings", flow->warnings.items, flow->warnings.count);
     add_findings(out, "notes", findings->notes.items, findings->notes.count);
     add_findings(out, "problems", findings->problems.items, findings->problems.count);
     txf_buffer_add_char(&out->text, '}');
@@ -138,9 +202,9 @@ txf_status txf_app_check(txf_app *app, const txf_check_options *options, FILE *s
                                    : app->file.flows.count ? ""
                                                            : "The file has no flows.\n");
     for (size_t i = 0; i < app->file.flows.count; i++) {
-        txf_findings findings = inspect(app->file.flows.items[i], options->connect);
+        txf_findings findings = inspect(&app->file, app->file.flows.items[i], options->connect);
         txf_buffer_add_text(&out.text, i == 0 ? "" : options->json ? "," : "\n");
-        (options->json ? add_json : add_text)(&out, app->file.flows.items[i], &findings);
+        (options->json ? add_json : add_text)(&out, &app->file, app->file.flows.items[i], &findings);
         problems += findings.problems.count;
         free(findings.problems.items);
         free(findings.notes.items);

@@ -5,6 +5,7 @@
 
 #include "app/runner.h"
 #include "base/text.h"
+#include "inputs/http_server.h"
 #include "listener/publisher.h"
 #include "store/journal.h"
 
@@ -31,33 +32,56 @@ static bool belongs(const txf_runner *runner, group wanted) {
 static txf_runner *add_runner(crew *self, const txf_flow *flow) {
     txf_runner *runner = *TXF_APPEND(self->runners) = txf_alloc(sizeof *runner);
     runner->flow = flow;
+    runner->host = &self->file->host;
     return runner;
 }
 
-static void start_flow(crew *self, txf_flow *flow) {
-    for (size_t i = 0; i < flow->plan.sink_count && txf_plan_is_journaled(&flow->plan); i++) {
-        flow->plan.sinks[i].journal = txf_journal_new();
+static void attach_journal(txf_flow *flow, const txf_resource *decider, const txf_resource *broker,
+                           txf_journal *journal) {
+    for (size_t i = 0; i < flow->plans.count; i++) {
+        txf_plan *plan = flow->plans.items[i];
+        for (size_t j = 0; j < plan->sink_count && plan->decider == decider; j++)
+            if (plan->sinks[j].broker == broker)
+                plan->sinks[j].journal = journal;
+    }
+}
+
+static void add_publishers(crew *self, txf_flow *flow, const txf_plan *plan) {
+    for (size_t i = 0; i < plan->sink_count && txf_plan_is_journaled(plan); i++) {
+        if (plan->sinks[i].journal)
+            continue;
         txf_runner *runner = add_runner(self, flow);
-        txf_listener_setup setup = txf_publisher_setup(&runner->plan, &flow->plan, &flow->plan.sinks[i]);
+        runner->journal = txf_journal_new();
+        attach_journal(flow, plan->decider, plan->sinks[i].broker, runner->journal);
+        txf_listener_setup setup = txf_publisher_setup(&runner->plan, plan, &plan->sinks[i]);
         setup.patience = PATIENCE;
         txf_runner_start(runner, &setup);
     }
-    for (int64_t i = 0; i < flow->workers; i++) {
-        txf_runner *runner = add_runner(self, flow);
-        runner->worker = txf_worker_new(flow);
-        txf_runner_start(runner, &(txf_listener_setup){
-                                     .name = flow->id,
-                                     .plan = &flow->plan,
-                                     .policy = &flow->policy,
-                                     .input = flow->input.type->open(&flow->input),
-                                     .dead_letter_topic = flow->dead_letter_topic,
-                                     .handle = txf_worker_handle,
-                                     .recover = flow->failure_steps ? txf_worker_recover : NULL,
-                                     .context = runner->worker,
-                                     .gate = &self->gate,
-                                     .patience = PATIENCE,
-                                 });
-    }
+}
+
+static void add_worker(crew *self, const txf_flow *flow, const txf_source *source) {
+    txf_runner *runner = add_runner(self, flow);
+    runner->worker = txf_worker_new(flow, source->input.format);
+    txf_runner_start(runner, &(txf_listener_setup){
+                                 .name = flow->id,
+                                 .plan = &source->plan,
+                                 .policy = &flow->policy,
+                                 .input = source->input.type->open(&source->input),
+                                 .dead_letter_topic = source->dead_letter_topic,
+                                 .handle = txf_worker_handle,
+                                 .recover = flow->failure_steps ? txf_worker_recover : NULL,
+                                 .context = runner->worker,
+                                 .gate = &self->gate,
+                                 .patience = PATIENCE,
+                             });
+}
+
+static void start_flow(crew *self, txf_flow *flow) {
+    for (size_t i = 0; i < flow->plans.count; i++)
+        add_publishers(self, flow, flow->plans.items[i]);
+    for (size_t i = 0; i < flow->sources.count; i++)
+        for (int64_t j = 0; j < flow->sources.items[i]->workers; j++)
+            add_worker(self, flow, flow->sources.items[i]);
 }
 
 static bool is_chosen(const txf_flow *flow, const txf_run_options *options) {
@@ -194,6 +218,7 @@ static bool shut_down(crew *self) {
     txf_time deadline = txf_now(host) + self->file->shutdown_timeout;
     if (!bring_to(self, WORKERS, TXF_PHASE_SETTLED, deadline))
         return false;
+    txf_http_stop(&self->file->http_server);
     publish_the_rest(self, txf_now(host) + TXF_MIN(LONGEST_LAST_PUBLISHING, (deadline - txf_now(host)) / 2));
     if (!bring_to(self, PUBLISHERS, TXF_PHASE_SETTLED, deadline))
         return false;
@@ -204,15 +229,11 @@ static bool shut_down(crew *self) {
 
 static void dismiss(crew *self) {
     for (size_t i = 0; i < self->runners.count; i++) {
-        pthread_join(self->runners.items[i]->thread, NULL);
-        free(self->runners.items[i]);
-    }
-    for (size_t i = 0; i < self->file->flows.count; i++) {
-        txf_plan *plan = &self->file->flows.items[i]->plan;
-        for (size_t j = 0; j < plan->sink_count && plan->sinks[j].journal; j++) {
-            txf_journal_free(plan->sinks[j].journal);
-            plan->sinks[j].journal = NULL;
-        }
+        txf_runner *runner = self->runners.items[i];
+        pthread_join(runner->thread, NULL);
+        if (runner->journal)
+            txf_journal_free(runner->journal);
+        free(runner);
     }
     pthread_rwlock_destroy(&self->gate);
     free(self->runners.items);
@@ -228,7 +249,9 @@ txf_status txf_app_run(txf_app *app, const txf_run_options *options, txf_error *
         if (is_chosen(file->flows.items[i], options))
             start_flow(self, file->flows.items[i]);
 
-    txf_status status = watch(self, options->drain, error);
+    txf_status status = options->drain ? TXF_OK : txf_http_start(&file->http_server, error);
+    if (status == TXF_OK)
+        status = watch(self, options->drain, error);
     bool interrupted = status == TXF_OK && options->drain && file->host.stopping;
     bool stopped = shut_down(self);
     if (interrupted)

@@ -18,7 +18,7 @@ static void turn_until_told(txf_runner *runner, txf_host *host) {
 
 static void *run(void *argument) {
     txf_runner *runner = argument;
-    turn_until_told(runner, runner->flow->plan.decider->host);
+    turn_until_told(runner, runner->host);
     txf_listener_settle(runner->listener);
     runner->phase = TXF_PHASE_SETTLED;
     while (runner->ordered != TXF_PHASE_CLOSED)

@@ -8,8 +8,10 @@ typedef enum txf_phase { TXF_PHASE_RUNNING, TXF_PHASE_SETTLED, TXF_PHASE_CLOSED 
 
 typedef struct txf_runner {
     const txf_flow *flow;
-    txf_worker *worker; /* NULL in a publisher. */
-    txf_plan plan;      /* A publisher's. */
+    txf_host *host;
+    txf_worker *worker;          /* NULL in a publisher. */
+    struct txf_journal *journal; /* A publisher's. */
+    txf_plan plan;               /* A publisher's. */
     txf_listener *listener;
     txf_listener_status *status; /* Gone once TXF_PHASE_CLOSED has been ordered. */
     pthread_t thread;

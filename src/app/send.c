@@ -97,6 +97,7 @@ txf_status txf_app_send(txf_app *app, const char *resource, const char *topic, i
     txf_plan plan;
     txf_needs needs = {.flow = "send", .writes = &(txf_write){self.broker, NULL}, .write_count = 1};
     TXF_RETURN_ON_ERROR(txf_plan_make(&plan, &needs, error));
+    plan.is_part = true; /* It writes to no journal. */
     txf_txn_init(&self.txn, &plan);
     txf_buffer pending = {0};
     txf_status status = send_all(&self, input, &pending, error);

@@ -37,3 +37,13 @@ txf_bytes txf_buffer_finish(txf_buffer *buffer, txf_arena *arena) {
     txf_buffer_free(buffer);
     return text;
 }
+
+txf_status txf_read_file(txf_buffer *out, const char *path, size_t limit, txf_error *error) {
+    FILE *file = fopen(path, "rbe");
+    if (file)
+        out->size += fread(txf_buffer_reserve(out, limit + 1), 1, limit + 1, file);
+    txf_status status = !file || ferror(file) ? txf_fail(error, TXF_INVALID, "cannot read \"%s\": %m", path) : TXF_OK;
+    if (file)
+        fclose(file);
+    return status;
+}

@@ -3,6 +3,7 @@
 #define TXF_BASE_BUFFER_H
 
 #include "base/arena.h"
+#include "base/error.h"
 
 typedef struct txf_buffer {
     char *data;
@@ -49,5 +50,8 @@ void txf_buffer_free(txf_buffer *buffer);        /* Leaves it empty and usable. 
 
 /* Moves the contents to the arena, with a zero byte after them, and frees the buffer. */
 txf_bytes txf_buffer_finish(txf_buffer *buffer, txf_arena *arena);
+
+/* Appends a file, or `limit` + 1 bytes of it. */
+txf_status txf_read_file(txf_buffer *out, const char *path, size_t limit, txf_error *error);
 
 #endif

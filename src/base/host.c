@@ -1,7 +1,6 @@
 #include "base/host.h"
 
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <time.h>
@@ -41,14 +40,26 @@ void txf_format_wall_time(char out[TXF_TIMESTAMP_SIZE]) {
     snprintf(out + size, TXF_TIMESTAMP_SIZE - size, ".%03dZ", (int)(now % TXF_SECOND / TXF_MILLISECOND));
 }
 
+const char *txf_resolve_path(const txf_host *host, const char *path, txf_arena *arena) {
+    return path[0] == '/' || !host->directory ? path : txf_arena_printf(arena, "%s/%s", host->directory, path);
+}
+
 void txf_sleep(txf_time duration) {
     if (duration > 0)
         nanosleep(&(struct timespec){duration / TXF_SECOND, duration % TXF_SECOND * 1000}, NULL);
 }
 
-int txf_milliseconds_until(txf_host *host, txf_time deadline) {
-    txf_time left = deadline - txf_now(host);
-    return left <= 0 ? 0 : (int)TXF_MIN((left - 1) / TXF_MILLISECOND + 1, INT_MAX);
+void txf_condition_init(pthread_cond_t *condition) {
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
+struct timespec txf_deadline_after(txf_time wait) {
+    txf_time at = read_clock(CLOCK_MONOTONIC) + wait;
+    return (struct timespec){at / TXF_SECOND, at % TXF_SECOND * 1000};
 }
 
 txf_time txf_backoff(txf_time first, txf_time longest, uint32_t earlier_failures) {

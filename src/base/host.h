@@ -2,6 +2,7 @@
 #ifndef TXF_BASE_HOST_H
 #define TXF_BASE_HOST_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/log.h"
@@ -16,6 +17,7 @@ typedef struct txf_host {
     txf_time (*now)(struct txf_host *host);
     uint64_t (*random)(struct txf_host *host);
     txf_log log;
+    const char *directory; /* The flow file's. */
     atomic_bool stopping;
 } txf_host;
 
@@ -30,10 +32,14 @@ int64_t txf_wall_milliseconds(void);
 enum { TXF_TIMESTAMP_SIZE = 32 };
 void txf_format_wall_time(char out[TXF_TIMESTAMP_SIZE]); /* As in 2027-01-02T15:04:05.678Z. */
 
+/* A relative path is taken from the flow file's directory. */
+const char *txf_resolve_path(const txf_host *host, const char *path, txf_arena *arena);
+
 void txf_sleep(txf_time duration);
 
-/* The time left, rounded up, as poll() and librdkafka take it. */
-int txf_milliseconds_until(txf_host *host, txf_time deadline);
+/* A condition, and a deadline for waiting on it, that do not follow the wall clock. */
+void txf_condition_init(pthread_cond_t *condition);
+struct timespec txf_deadline_after(txf_time wait);
 
 /* `first`, doubled for each earlier failure, up to `longest`. */
 txf_time txf_backoff(txf_time first, txf_time longest, uint32_t earlier_failures);

@@ -19,10 +19,14 @@ typedef enum txf_option_type {
     TXF_OPTION_GROUP,    /* None: a map of `members`, whose offsets are in the same struct. */
     TXF_OPTION_SWITCH,   /* bool: true, false, or a map of `members`, which means true */
     /* Only the flow layer declares these. */
-    TXF_OPTION_EXPRESSION, /* txf_expression * */
-    TXF_OPTION_TEMPLATE,   /* txf_template * */
-    TXF_OPTION_STEPS,      /* txf_steps * */
-    TXF_OPTION_NODE        /* const txf_node *: left to the owner */
+    TXF_OPTION_EXPRESSION,  /* txf_expression * */
+    TXF_OPTION_EXPRESSIONS, /* txf_expressions: a map of them */
+    TXF_OPTION_TARGET,      /* txf_path *: a place in the message that can be set */
+    TXF_OPTION_TEMPLATE,    /* txf_template * */
+    TXF_OPTION_STEPS,       /* txf_steps * */
+    TXF_OPTION_FLAG,        /* None: it is empty, or true */
+    TXF_OPTION_NAME,        /* None: a text that the owner looks up by itself */
+    TXF_OPTION_NODE         /* const txf_node *: left to the owner */
 } txf_option_type;
 
 /* A table ends with a row whose key is NULL. */
@@ -30,11 +34,13 @@ typedef struct txf_option {
     const char *key;
     txf_option_type type;
     bool required;
+    bool sees_error; /* Its steps can read `error`. */
     size_t offset;
     const char *fallback;
     const char *choices; /* Separated by spaces. */
     int64_t least, most; /* Checked if `most` is not 0. */
     const struct txf_option *members;
+    const char *shape; /* For TXF_OPTION_NODE: what it takes, as a JSON Schema. */
     const char *doc;
 } txf_option;
 

@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <strings.h>
+
 size_t txf_utf8_length(txf_bytes text) {
     const unsigned char *s = (const unsigned char *)text.data;
     if (text.size == 0 || s[0] < 0x80)
@@ -20,7 +22,11 @@ size_t txf_utf8_length(txf_bytes text) {
 
 bool txf_utf8_valid(txf_bytes text) {
     for (size_t at = 0, length; at < text.size; at += length) {
-        length = txf_utf8_length((txf_bytes){text.data + at, text.size - at});
+        uint64_t eight = 0x80;
+        if (text.size - at >= sizeof eight)
+            memcpy(&eight, text.data + at, sizeof eight);
+        length =
+            eight & 0x8080808080808080U ? txf_utf8_length((txf_bytes){text.data + at, text.size - at}) : sizeof eight;
         if (!length)
             return false;
     }
@@ -58,6 +64,26 @@ void txf_add_printable(txf_buffer *out, txf_bytes text) {
         else
             txf_buffer_printf(out, "\\x%02x", s[0]);
     }
+}
+
+void txf_add_hex(txf_buffer *out, txf_bytes bytes) {
+    for (size_t i = 0; i < bytes.size; i++) {
+        txf_buffer_add_char(out, "0123456789abcdef"[(unsigned char)bytes.data[i] >> 4]);
+        txf_buffer_add_char(out, "0123456789abcdef"[bytes.data[i] & 0xf]);
+    }
+}
+
+void txf_add_line(txf_buffer *out, txf_bytes body) {
+    size_t start = out->size;
+    txf_buffer_add(out, body.data ? body : TXF_LITERAL("null"));
+    for (size_t i = start; i < out->size; i++)
+        if (out->data[i] == '\n' || out->data[i] == '\r')
+            out->data[i] = ' ';
+    txf_buffer_add_char(out, '\n');
+}
+
+bool txf_equal_ignoring_case(txf_bytes a, txf_bytes b) {
+    return a.size == b.size && (a.size == 0 || strncasecmp(a.data, b.data, a.size) == 0);
 }
 
 bool txf_parse_integer(txf_bytes text, int64_t *out) {

@@ -12,6 +12,11 @@ txf_bytes txf_trim(txf_bytes text);
 /* Appends text as one line of valid UTF-8: control characters and stray bytes become escapes. */
 void txf_add_printable(txf_buffer *out, txf_bytes text);
 
+void txf_add_hex(txf_buffer *out, txf_bytes bytes);
+
+/* Appends a body as one line: line breaks become spaces, and a tombstone is null. */
+void txf_add_line(txf_buffer *out, txf_bytes body);
+
 /* Parses a whole decimal integer. False if it is anything else or does not fit. */
 bool txf_parse_integer(txf_bytes text, int64_t *out);
 int txf_hex_digit(char c); /* Or -1. */
@@ -27,6 +32,8 @@ static inline bool txf_is_name_start(char c) {
 static inline bool txf_is_name_part(char c) {
     return txf_is_name_start(c) || txf_is_digit(c);
 }
+
+bool txf_equal_ignoring_case(txf_bytes a, txf_bytes b);
 
 /* Whether `word` is among the space-separated `words`. */
 bool txf_is_one_of(txf_bytes word, const char *words);

@@ -4,7 +4,7 @@
 #include <txflow/app.h>
 
 typedef struct cli_arguments {
-    char **operands; /* After the flow file. */
+    char **operands; /* After the flow file. NULL ends them. */
     const char **flows;
     size_t flow_count;
     bool drain, connect, json;
@@ -12,11 +12,12 @@ typedef struct cli_arguments {
 
 typedef struct cli_command {
     const char *name, *synopsis, *summary;
-    int operands;
+    int operands;        /* After the flow file. */
+    bool has_no_file;    /* Its operands are then optional, and it gets no app. */
     const char *options; /* Their first letters. */
     txf_status (*run)(txf_app *app, const cli_arguments *arguments, txf_error *error);
 } cli_command;
 
-extern const cli_command cli_run, cli_check, cli_send, cli_tail;
+extern const cli_command cli_run, cli_check, cli_send, cli_tail, cli_init, cli_reference;
 
 #endif

@@ -8,7 +8,8 @@
 
 enum { EXIT_USAGE = 2, PROCEED = -1 };
 
-static const cli_command *const commands[] = {&cli_run, &cli_check, &cli_send, &cli_tail, NULL};
+static const cli_command *const commands[] = {&cli_init, &cli_run,       &cli_check, &cli_send,
+                                              &cli_tail, &cli_reference, NULL};
 
 static txf_app *_Atomic stoppable; /* A signal handler has no other way to it. */
 
@@ -53,9 +54,9 @@ static int parse(const cli_command *command, int count, char **words, cli_argume
         out->connect |= option == 'c';
         out->json |= option == 'j';
     }
-    if (count - optind != 1 + command->operands)
+    if (command->has_no_file ? count - optind > command->operands : count - optind != 1 + command->operands)
         return refuse(command, "wrong number of arguments for ", command->name);
-    out->operands = words + optind + 1;
+    out->operands = words + optind + !command->has_no_file;
     return PROCEED;
 }
 
@@ -69,9 +70,9 @@ static void tune_allocator(void) {
 
 static int execute(const cli_command *command, const cli_arguments *arguments) {
     tune_allocator();
-    txf_app *app;
-    txf_error error;
-    txf_status status = txf_app_load(&app, arguments->operands[-1], &error);
+    txf_app *app = NULL;
+    txf_error error = {0};
+    txf_status status = command->has_no_file ? TXF_OK : txf_app_load(&app, arguments->operands[-1], &error);
     if (status == TXF_OK) {
         stoppable = app;
         struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)(SA_RESTART | SA_RESETHAND)};

@@ -8,8 +8,8 @@ static txf_status run(txf_app *app, const cli_arguments *arguments, txf_error *e
 
 const cli_command cli_send = {
     .name = "send",
-    .synopsis = "FILE RESOURCE TOPIC",
-    .summary = "Send each line of standard input as a message.",
+    .synopsis = "FILE RESOURCE NAME",
+    .summary = "Send each line of standard input to a topic or queue.",
     .operands = 2,
     .options = "",
     .run = run,

@@ -6,8 +6,8 @@ static txf_status run(txf_app *app, const cli_arguments *arguments, txf_error *e
 
 const cli_command cli_tail = {
     .name = "tail",
-    .synopsis = "FILE RESOURCE TOPIC [--drain]",
-    .summary = "Print the committed bodies, one a line, consuming nothing. --drain stops at the end.",
+    .synopsis = "FILE RESOURCE NAME [--drain]",
+    .summary = "Print a topic's or queue's committed bodies, one a line, consuming nothing. --drain stops at the end.",
     .operands = 2,
     .options = "d",
     .run = run,

@@ -2,19 +2,10 @@
 
 #include "base/text.h"
 
-txf_status txf_read_file(txf_buffer *out, const char *path, size_t limit, txf_error *error) {
-    FILE *file = fopen(path, "rbe");
-    if (file)
-        out->size += fread(txf_buffer_reserve(out, limit + 1), 1, limit + 1, file);
-    txf_status status = !file || ferror(file) ? txf_fail(error, TXF_INVALID, "cannot read \"%s\": %m", path) : TXF_OK;
-    if (file)
-        fclose(file);
-    return status;
-}
-
 static txf_status read_secret_file(txf_loader *loader, const char *path, txf_bytes *out, txf_error *error) {
     txf_buffer contents = {0};
-    txf_status status = txf_read_file(&contents, path, TXF_MAX_FILE_SIZE, error);
+    txf_status status =
+        txf_read_file(&contents, txf_resolve_path(&loader->file->host, path, loader->arena), TXF_MAX_FILE_SIZE, error);
     *out = txf_without_bom(txf_buffer_finish(&contents, loader->arena));
     if (status == TXF_OK && (out->size > TXF_MAX_FILE_SIZE || memchr(out->data, 0, out->size)))
         return txf_fail(error, TXF_INVALID, "\"%s\" is not UTF-8 text of at most 1 MB", path);

@@ -3,9 +3,9 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "flow/lexer.h"
-#include "flow/number.h"
 #include "flow/sandbox.h"
 #include "flow/shortcut.h"
+#include "message/number.h"
 
 #define TEXT_HINT "For text, put Lua's quotes inside YAML's, as in '\"PAID\"'."
 
@@ -92,15 +92,17 @@ static void collect_locals(const char *source, txf_map *locals) {
 static txf_status check_globals(const txf_loader *loader, const txf_node *node, const char *source,
                                 const txf_map *locals, txf_error *error) {
     txf_token last = {0};
+    int braces = 0;
     for (txf_token token; (token = txf_lex(&source)).kind != TXF_TOKEN_END; last = token) {
         const char *ahead = source;
         bool is_field = txf_is_one_of(last.text, ". :") ||
-                        (txf_is_one_of(last.text, "{ , ;") && txf_bytes_is(txf_lex(&ahead).text, "="));
+                        (braces > 0 && txf_is_one_of(last.text, "{ , ;") && txf_bytes_is(txf_lex(&ahead).text, "="));
+        braces += txf_bytes_is(token.text, "{") - txf_bytes_is(token.text, "}");
         if (token.kind != TXF_TOKEN_NAME || is_field || txf_is_one_of(token.text, keywords) ||
             txf_map_get(locals, token.text))
             continue;
         if (txf_bytes_is(token.text, "error") && !loader->has_error)
-            return txf_refuse(error, node, "Use it in failure steps. To fail, use the step throw.",
+            return txf_refuse(error, node, "Use it in a catch or in failure steps. To fail, use the step throw.",
                               "there is no error here");
         if (txf_is_one_of(token.text, TXF_ROOT_NAMES " " TXF_LUA_GLOBALS))
             continue;
@@ -110,18 +112,21 @@ static txf_status check_globals(const txf_loader *loader, const txf_node *node, 
             nearest.distance <= 2 && nearest.distance < token.text.size / 2 + 1
                 ? txf_arena_printf(loader->arena, "Did you mean \"%.*s\"? " TEXT_HINT, TXF_SHOW(nearest.best))
                 : "A field of the message is body.NAME. " TEXT_HINT;
+        ahead = source;
+        if (txf_bytes_is(txf_lex(&ahead).text, "="))
+            hint = "Declare it with local, or keep it in vars.NAME.";
         return txf_refuse(error, node, hint, "unknown global \"%.*s\"", TXF_SHOW(token.text));
     }
     return TXF_OK;
 }
 
-txf_status txf_compile_expression(txf_loader *loader, const txf_node *node, const char *source, txf_expression **out,
-                                  txf_error *error) {
+static txf_status check_code(txf_loader *loader, const txf_node *node, const char *source, bool statements,
+                             txf_error *error) {
     TXF_RETURN_ON_ERROR(check_habits(node, source, error));
-    if (is_text_that_looks_like_numbers(source))
-        return txf_refuse(error, node, TEXT_HINT, "Lua would read %s as arithmetic on numbers", source);
-    if (txf_lua_check_syntax(source, error)) {
-        txf_error_hint(error, "%s", syntax_hint(source, error));
+    if (txf_lua_check_syntax(source, statements, error)) {
+        txf_error_hint(error, "%s",
+                       statements && !strstr(source, "${") ? "This value is Lua statements."
+                                                           : syntax_hint(source, error));
         return txf_error_place(error, node->place);
     }
     keep_secrets(loader, source);
@@ -129,9 +134,23 @@ txf_status txf_compile_expression(txf_loader *loader, const txf_node *node, cons
     collect_locals(source, &locals);
     txf_status status = check_globals(loader, node, source, &locals, error);
     txf_map_free(&locals);
+    return status;
+}
+
+txf_status txf_compile_expression(txf_loader *loader, const txf_node *node, const char *source, txf_expression **out,
+                                  txf_error *error) {
+    if (is_text_that_looks_like_numbers(source))
+        return txf_refuse(error, node, TEXT_HINT, "Lua would read %s as arithmetic on numbers", source);
+    TXF_RETURN_ON_ERROR(check_code(loader, node, source, false, error));
     *out = txf_arena_take(loader->arena, sizeof **out);
     **out = (txf_expression){source, txf_shortcut_compile(source, loader->arena)};
-    return status;
+    return TXF_OK;
+}
+
+txf_status txf_load_lua(txf_loader *loader, const txf_node *node, const char **out, txf_error *error) {
+    TXF_RETURN_ON_ERROR(txf_node_code(node, "the Lua", true, out, error));
+    *out = txf_arena_text(loader->arena, txf_bytes_of(*out)); /* An alias may be an expression elsewhere. */
+    return check_code(loader, node, *out, true, error);
 }
 
 txf_status txf_load_expression(txf_loader *loader, const txf_node *node, const char *what, txf_expression **out,
@@ -149,4 +168,52 @@ txf_status txf_evaluate(const txf_expression *expression, txf_frame *frame, txf_
     if (expression->shortcut && txf_shortcut_evaluate(expression->shortcut, frame, out))
         return TXF_OK;
     return txf_lua_evaluate(expression->source, frame, out, error);
+}
+
+txf_status txf_load_expressions(txf_loader *loader, const txf_node *map, const char *what, txf_expressions *out,
+                                txf_error *error) {
+    TXF_RETURN_ON_ERROR(txf_node_expect(map, TXF_NODE_MAP, what, error));
+    *out = (txf_expressions){map->count, txf_arena_take(loader->arena, map->count * sizeof *out->items)};
+    for (size_t i = 0; i < map->count; i++) {
+        out->items[i].name = map->keys[i];
+        TXF_RETURN_ON_ERROR(
+            txf_load_expression(loader, map->items[i], map->keys[i]->text, &out->items[i].expression, error));
+    }
+    return TXF_OK;
+}
+
+txf_status txf_merge_headers(const txf_expressions *edits, txf_frame *frame, txf_headers *headers, txf_error *error) {
+    for (size_t i = 0; i < edits->count; i++) {
+        txf_value value;
+        TXF_RETURN_ON_ERROR(txf_evaluate(edits->items[i].expression, frame, &value, error));
+        *headers = txf_headers_with(*headers, txf_bytes_of(edits->items[i].name->text), value, frame->arena);
+    }
+    return TXF_OK;
+}
+
+txf_status txf_override(const txf_expression *expression, txf_frame *frame, txf_bytes *out, txf_error *error) {
+    txf_value value = txf_string_value(*out);
+    if (expression)
+        TXF_RETURN_ON_ERROR(txf_evaluate(expression, frame, &value, error));
+    *out = value.text;
+    return TXF_OK;
+}
+
+static bool is_settable(const txf_path *path) {
+    bool has_name = path->depth && path->selectors[0].name.data;
+    return path->root == TXF_ROOT_BODY || (path->root <= TXF_ROOT_KEY && path->depth == 0) ||
+           (path->root == TXF_ROOT_HEADERS && has_name && path->depth == 1) ||
+           (path->root == TXF_ROOT_VARS && has_name);
+}
+
+txf_status txf_load_target(txf_loader *loader, const txf_node *node, txf_path **out, txf_error *error) {
+    TXF_RETURN_ON_ERROR(txf_node_expect(node, TXF_NODE_SCALAR, "a path", error));
+    *out = txf_arena_take(loader->arena, sizeof **out);
+    const char *end = node->text;
+    if (!txf_path_parse(*out, &end, loader->arena) || *end || !is_settable(*out))
+        return txf_refuse(
+            error, node,
+            "Set body, body.NAME, raw, key, headers.NAME or vars.NAME. Write an unusual name as in headers[\"x-id\"].",
+            "cannot set \"%s\"", node->text);
+    return TXF_OK;
 }

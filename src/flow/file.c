@@ -2,15 +2,14 @@
 #include "flow/loader.h"
 
 #include "base/text.h"
-#include "resources/kafka/kafka.h"
-#include "resources/postgres/postgres.h"
+#include "flow/catalog.h"
+#include "inputs/http_server.h"
+#include "resources/file/file.h"
 
-enum { LONGEST_NAME = 64 };
-
-static const txf_resource_type *const resource_types[] = {&txf_postgres_type, &txf_kafka_type};
+enum { LONGEST_NAME = 64, DATABASE_ORDER = 50, BROKER_ORDER = 60, FILE_ORDER = 70 };
 
 typedef struct file_config {
-    const txf_node *resources, *flows;
+    const txf_node *resources, *flows, *listen;
     int log_level;
     txf_time shutdown_timeout;
 } file_config;
@@ -25,19 +24,38 @@ static const txf_option log_options[] = {
     {0},
 };
 
-static const txf_option file_options[] = {
+const txf_option txf_file_options[] = {
     {.key = "resources",
      .type = TXF_OPTION_NODE,
-     .required = true,
      .offset = offsetof(file_config, resources),
+     .shape = TXF_MAP_OF(TXF_REF("resource")),
      .doc = "The databases and brokers, by name."},
-    {.key = "flows", .type = TXF_OPTION_NODE, .offset = offsetof(file_config, flows), .doc = "The flows, by name."},
+    {.key = "flows",
+     .type = TXF_OPTION_NODE,
+     .offset = offsetof(file_config, flows),
+     .shape = TXF_MAP_OF(TXF_REF("flow")),
+     .doc = "The flows, by name."},
+    {.key = "listen",
+     .type = TXF_OPTION_NODE,
+     .offset = offsetof(file_config, listen),
+     .shape = TXF_EITHER(TXF_SCALAR, TXF_REF("listen")),
+     .doc = "The server for `http` inputs: an address, or the keys of [listen](#listen)."},
     {.key = "log", .type = TXF_OPTION_GROUP, .members = log_options, .doc = "The log, on standard error."},
     {.key = "shutdown_timeout",
      .type = TXF_OPTION_DURATION,
      .offset = offsetof(file_config, shutdown_timeout),
      .fallback = "30s",
      .doc = "How long a stop waits for open batches."},
+    {0},
+};
+
+const txf_option txf_resource_options[] = {
+    {.key = "type", .type = TXF_OPTION_NAME, .required = true, .doc = "The kind of resource."},
+    {.key = "commit_order",
+     .type = TXF_OPTION_INTEGER,
+     .offset = offsetof(txf_resource, commit_order),
+     .doc = "Under `commit: ordered`, lower commits first. Databases have 50, brokers 60 and files 70; equals go by "
+            "first use."},
     {0},
 };
 
@@ -58,18 +76,26 @@ txf_resource *txf_file_resource(const txf_file *file, const char *name) {
     return NULL;
 }
 
-txf_status txf_load_resource(txf_loader *loader, const txf_node *owner, txf_role role, txf_resource **out,
+static size_t count_role(const txf_file *file, txf_role role) {
+    size_t count = 0;
+    for (size_t i = 0; i < file->resources.count; i++)
+        count += file->resources.items[i]->type->role == role;
+    return count;
+}
+
+txf_status txf_load_resource(txf_loader *loader, const txf_node *owner, txf_need need, txf_resource **out,
                              txf_error *error) {
-    const char *kind = role == TXF_DATABASE ? "database" : "broker";
     const txf_node *named = txf_node_get(owner, "resource");
     const char *name = NULL;
     if (named)
         TXF_RETURN_ON_ERROR(txf_load_text(loader, named, "resource", &name, error));
+    txf_role role = need == TXF_NEED_QUEUES && count_role(loader->file, TXF_BROKER) ? TXF_BROKER : TXF_DATABASE;
+    const char *kind = role == TXF_BROKER ? "broker" : need == TXF_NEED_QUEUES ? "broker or database" : "database";
     txf_buffer names = {0};
     size_t matches = 0;
     for (size_t i = 0; i < loader->file->resources.count; i++) {
         txf_resource *resource = loader->file->resources.items[i];
-        if (resource->type->role != role)
+        if (resource->type->role != role && (!name || need != TXF_NEED_QUEUES))
             continue;
         txf_buffer_printf(&names, "%s ", resource->name);
         if (!name || strcmp(name, resource->name) == 0) {
@@ -81,17 +107,12 @@ txf_status txf_load_resource(txf_loader *loader, const txf_node *owner, txf_role
     if (matches == 1)
         return TXF_OK;
     if (!candidates[0])
-        return txf_refuse(error, owner, "Add one under resources.", "this needs a %s, and the file has none", kind);
+        return txf_refuse(error, owner, "Add one under resources. One of type sqlite needs no server.",
+                          "this needs a %s, and the file has none", kind);
     if (name)
         return txf_refuse_name(named, txf_bytes_of(name), kind, candidates, error);
-    return txf_refuse(error, owner, "Say which with resource: NAME.", "the file has more than one %s", kind);
-}
-
-txf_status txf_load_written_resource(txf_loader *loader, const txf_node *owner, txf_role role, txf_resource **out,
-                                     txf_error *error) {
-    TXF_RETURN_ON_ERROR(txf_load_resource(loader, owner, role, out, error));
-    *TXF_APPEND(loader->flow->writes) = (txf_write){*out, owner->place};
-    return TXF_OK;
+    return txf_refuse(error, owner, "Say which with resource: NAME.", "the file has more than one %s",
+                      role == TXF_BROKER ? "broker" : "database");
 }
 
 static txf_status find_type(txf_loader *loader, const txf_node *node, const txf_resource_type **out, txf_error *error) {
@@ -101,8 +122,8 @@ static txf_status find_type(txf_loader *loader, const txf_node *node, const txf_
     const char *name;
     TXF_RETURN_ON_ERROR(txf_load_text(loader, named, "type", &name, error));
     const char *names = "";
-    for (size_t i = 0; i < TXF_COUNT(resource_types); i++) {
-        *out = resource_types[i];
+    for (size_t i = 0; txf_resource_types[i]; i++) {
+        *out = txf_resource_types[i];
         if (strcmp(name, (*out)->name) == 0)
             return TXF_OK;
         names = txf_arena_printf(loader->arena, "%s%s ", names, (*out)->name);
@@ -111,17 +132,16 @@ static txf_status find_type(txf_loader *loader, const txf_node *node, const txf_
 }
 
 static txf_status define_resource(txf_loader *loader, const txf_node *key, const txf_node *node, txf_error *error) {
-    static const txf_option type_option[] = {{.key = "type", .type = TXF_OPTION_NODE}, {0}};
     TXF_RETURN_ON_ERROR(txf_check_name(key, key->text, error));
     TXF_RETURN_ON_ERROR(txf_node_expect(node, TXF_NODE_MAP, "a resource", error));
     const txf_resource_type *type;
     TXF_RETURN_ON_ERROR(find_type(loader, node, &type, error));
-    const txf_node *type_node;
     void *config = txf_arena_zeroed(loader->arena, type->config_size);
-    txf_section sections[] = {{type_option, (void *)&type_node}, {type->options, config}};
-    TXF_RETURN_ON_ERROR(txf_load_options(loader, node, "the resource", sections, TXF_COUNT(sections), error));
     txf_resource *resource = txf_arena_take(loader->arena, sizeof *resource);
     *resource = (txf_resource){.name = key->text, .type = type, .config = config, .host = &loader->file->host};
+    resource->commit_order = type->role == TXF_DATABASE ? DATABASE_ORDER : BROKER_ORDER;
+    txf_section sections[] = {{txf_resource_options, resource}, {type->options, config}};
+    TXF_RETURN_ON_ERROR(txf_load_options(loader, node, "the resource", sections, TXF_COUNT(sections), error));
     if (type->init(resource, error))
         return txf_error_place(error, node->place);
     *TXF_APPEND(loader->file->resources) = resource;
@@ -140,18 +160,50 @@ static txf_status load_each(txf_loader *loader, const txf_node *map, const char 
     return TXF_OK;
 }
 
+static txf_status define_http_server(txf_loader *loader, const txf_node *node, txf_error *error) {
+    txf_resource *server = &loader->file->http_server;
+    txf_listen_config *config = txf_arena_zeroed(loader->arena, sizeof *config);
+    *server =
+        (txf_resource){.name = "listen", .type = &txf_http_server_type, .config = config, .host = &loader->file->host};
+    txf_set_fallbacks(server->type->options, config);
+    if (node && node->kind == TXF_NODE_SCALAR)
+        TXF_RETURN_ON_ERROR(txf_load_text(loader, node, "listen", &config->address, error));
+    else if (node)
+        TXF_RETURN_ON_ERROR(
+            txf_load_options(loader, node, "listen", &(txf_section){server->type->options, config}, 1, error));
+    if (config->token)
+        txf_log_keep_secret(&loader->file->host.log, txf_bytes_of(config->token), TXF_LITERAL("(the token)"));
+    return server->type->init(server, error) ? txf_error_place(error, node ? node->place : NULL) : TXF_OK;
+}
+
+static txf_status load_root(txf_loader *loader, const txf_node *root, txf_error *error) {
+    txf_file *file = loader->file;
+    file_config config = {0};
+    TXF_RETURN_ON_ERROR(
+        txf_load_options(loader, root, "the file", &(txf_section){txf_file_options, &config}, 1, error));
+    file->host.log.level = (txf_log_level)config.log_level;
+    file->shutdown_timeout = config.shutdown_timeout;
+    file->file_sink =
+        (txf_resource){.name = "(files)", .type = &txf_file_sink_type, .host = &file->host, .commit_order = FILE_ORDER};
+    TXF_RETURN_ON_ERROR(define_http_server(loader, config.listen, error));
+    if (config.resources)
+        TXF_RETURN_ON_ERROR(load_each(loader, config.resources, "resources", define_resource, error));
+    return config.flows ? load_each(loader, config.flows, "flows", txf_load_flow, error) : TXF_OK;
+}
+
 txf_status txf_file_parse(txf_file *file, const char *path, txf_bytes text, txf_error *error) {
     *file = (txf_file){0};
     txf_host_init(&file->host);
+    const char *slash = strrchr(path, '/');
+    file->host.directory = slash && slash > path ? txf_arena_text(&file->arena, txf_bytes_between(path, slash))
+                           : slash               ? "/."
+                                                 : NULL;
     txf_loader loader = {.file = file, .arena = &file->arena};
     const txf_node *root;
-    file_config config = {0};
     TXF_RETURN_ON_ERROR(txf_yaml_parse(&root, path, text, loader.arena, error));
-    TXF_RETURN_ON_ERROR(txf_load_options(&loader, root, "the file", &(txf_section){file_options, &config}, 1, error));
-    file->host.log.level = (txf_log_level)config.log_level;
-    file->shutdown_timeout = config.shutdown_timeout;
-    TXF_RETURN_ON_ERROR(load_each(&loader, config.resources, "resources", define_resource, error));
-    return config.flows ? load_each(&loader, config.flows, "flows", txf_load_flow, error) : TXF_OK;
+    txf_status status = load_root(&loader, root, error);
+    free(loader.locks.items);
+    return status;
 }
 
 txf_status txf_file_load(txf_file *file, const char *path, txf_error *error) {
@@ -167,10 +219,15 @@ txf_status txf_file_load(txf_file *file, const char *path, txf_error *error) {
 void txf_file_free(txf_file *file) {
     for (size_t i = 0; i < file->flows.count; i++) {
         txf_flow *flow = file->flows.items[i];
-        free(flow->writes.items);
-        free(flow->statements.items);
-        free(flow->topics.items);
+        for (size_t j = 0; j < flow->asides.count; j++)
+            free(flow->asides.items[j]->writes.items);
+        void *lists[] = {flow->sources.items, flow->writes.items,  flow->uses.items,    flow->asides.items,
+                         flow->plans.items,   flow->repeats.items, flow->warnings.items};
+        for (size_t j = 0; j < TXF_COUNT(lists); j++)
+            free(lists[j]);
     }
+    if (file->http_server.shared)
+        file->http_server.type->free(&file->http_server);
     for (size_t i = 0; i < file->resources.count; i++)
         file->resources.items[i]->type->free(file->resources.items[i]);
     free(file->flows.items);

@@ -1,15 +1,16 @@
 /* The keys of one flow. */
 #include "flow/loader.h"
 
-#include "flow/step.h"
-#include "resources/kafka/kafka.h"
-#include "resources/postgres/postgres.h"
+#include "flow/catalog.h"
 
-enum { DEFAULT_WORKERS = 2 };
-
-typedef struct flow_nodes {
-    const txf_node *input, *failure;
-} flow_nodes;
+typedef struct flow_config {
+    txf_flow flow; /* First, so that an offset in either is one in both. */
+    const txf_node *input, *failure, *commit_order;
+    txf_steps *catch;
+    bool undo;
+    int commit;
+    int64_t workers;
+} flow_config;
 
 static const txf_option retry_options[] = {
     {.key = "attempts",
@@ -53,88 +54,63 @@ static const txf_option batch_options[] = {
     {0},
 };
 
-static const txf_option node_options[] = {
+const txf_option txf_flow_options[] = {
     {.key = "input",
      .type = TXF_OPTION_NODE,
      .required = true,
-     .offset = offsetof(flow_nodes, input),
-     .doc = "Where the flow's messages come from."},
-    {.key = "failure",
-     .type = TXF_OPTION_NODE,
-     .offset = offsetof(flow_nodes, failure),
-     .doc = "For a message that is out of attempts: dead-letter, pause, or a list of steps."},
-    {0},
-};
-
-static const txf_option flow_options[] = {
+     .offset = offsetof(flow_config, input),
+     .shape = TXF_EITHER(TXF_REF("input"), TXF_LIST_OF(TXF_REF("input"))),
+     .doc = "Where the messages come from: one input, or a list. Each starts its own transactions."},
     {.key = "steps",
      .type = TXF_OPTION_STEPS,
      .required = true,
      .offset = offsetof(txf_flow, steps),
      .doc = "What is done for each message."},
+    {.key = "catch",
+     .type = TXF_OPTION_STEPS,
+     .sees_error = true,
+     .offset = offsetof(flow_config, catch),
+     .doc = "Steps for an error that no `try` caught. If they end normally, the transaction commits."},
+    {.key = "undo",
+     .type = TXF_OPTION_SWITCH,
+     .offset = offsetof(flow_config, undo),
+     .doc = "Needed with `catch`: whether the work done before the error is taken back."},
+    {.key = "retry", .type = TXF_OPTION_GROUP, .members = retry_options, .doc = "For a message that fails."},
+    {.key = "failure",
+     .type = TXF_OPTION_NODE,
+     .offset = offsetof(flow_config, failure),
+     .shape = TXF_EITHER(TXF_SCALAR, TXF_LIST_OF(TXF_REF("step"))),
+     .doc = "For a message that is out of attempts: `dead-letter`, `pause` (an outbox's default), or steps, which run "
+            "in a fresh transaction."},
+    {.key = "commit",
+     .type = TXF_OPTION_CHOICE,
+     .offset = offsetof(flow_config, commit),
+     .choices = "atomic ordered",
+     .fallback = "atomic",
+     .doc = "With `ordered`, the resources commit one after another."},
+    {.key = "commit_order",
+     .type = TXF_OPTION_NODE,
+     .offset = offsetof(flow_config, commit_order),
+     .shape = TXF_LIST_OF(TXF_SCALAR),
+     .doc = "Under `ordered`, the resources that commit first."},
     {.key = "id",
      .type = TXF_OPTION_TEXT,
      .offset = offsetof(txf_flow, id),
      .doc = "Names the flow's stored state. Defaults to its name."},
-    {.key = "retry", .type = TXF_OPTION_GROUP, .members = retry_options, .doc = "For a message that fails."},
     {.key = "workers",
      .type = TXF_OPTION_INTEGER,
-     .offset = offsetof(txf_flow, workers),
+     .offset = offsetof(flow_config, workers),
      .least = 1,
      .most = 256,
-     .doc = "Threads. Defaults to 2. An outbox has one."},
+     .doc = "Threads for each topic or route. Defaults to 2, or 1 on SQLite. Other inputs have one."},
     {.key = "batch", .type = TXF_OPTION_GROUP, .members = batch_options, .doc = "Limits on a shared commit."},
     {0},
 };
 
-typedef struct input_config {
-    const char *name;
-    const txf_node *resource_name;
-    int format;
-} input_config;
-
-static txf_status load_input_as(txf_loader *loader, const txf_node *node, const txf_resource_type *server,
-                                txf_error *error) {
-    txf_flow *flow = loader->flow;
-    const txf_input_type *type = server->input;
-    const txf_option common[] = {
-        {.key = type->key, .type = TXF_OPTION_TEXT, .offset = offsetof(input_config, name)},
-        TXF_RESOURCE_OPTION(input_config),
-        {.key = "format",
-         .type = TXF_OPTION_CHOICE,
-         .offset = offsetof(input_config, format),
-         .choices = "json text",
-         .fallback = "json",
-         .doc = "How `body` reads the message's bytes."},
-        {0},
-    };
-    input_config config = {0};
-    void *own = txf_arena_zeroed(loader->arena, type->config_size);
-    txf_section sections[] = {{common, &config}, {type->options, own}};
-    TXF_RETURN_ON_ERROR(txf_load_options(loader, node, "the input", sections, TXF_COUNT(sections), error));
-    flow->format = config.format;
-    flow->input = (txf_input_spec){.type = type, .config = own, .name = config.name, .flow = flow->id};
-    TXF_RETURN_ON_ERROR(txf_load_resource(loader, node, server->role, &flow->input.resource, error));
-    return type->validate(&flow->input, error) ? txf_error_place(error, node->place) : TXF_OK;
-}
-
-static txf_status load_input(txf_loader *loader, const txf_node *node, txf_error *error) {
-    static const txf_resource_type *const servers[] = {&txf_kafka_type, &txf_postgres_type};
-    TXF_RETURN_ON_ERROR(txf_node_expect(node, TXF_NODE_MAP, "input", error));
-    const char *keys = "";
-    for (size_t i = 0; i < TXF_COUNT(servers); i++) {
-        if (txf_node_get(node, servers[i]->input->key))
-            return load_input_as(loader, node, servers[i], error);
-        keys = txf_arena_printf(loader->arena, "%s%s ", keys, servers[i]->input->key);
-    }
-    return txf_refuse_keys(node, "input", keys, error);
-}
-
-static txf_status load_failure(txf_loader *loader, const txf_node *node, bool *dead_letters, txf_error *error) {
-    *dead_letters = node || !loader->flow->input.type->pauses_on_failure;
-    if (!node)
-        return TXF_OK;
+static txf_status load_failure(txf_loader *loader, const txf_node *node, txf_commit_rules *rules, txf_error *error) {
+    rules->failure = TXF_FAILURE_DEAD_LETTER;
     if (node->kind != TXF_NODE_SCALAR) {
+        loader->locks.count = 0;
         loader->has_error = true;
         txf_status status = txf_load_steps(loader, node, "failure", &loader->flow->failure_steps, error);
         loader->has_error = false;
@@ -142,60 +118,63 @@ static txf_status load_failure(txf_loader *loader, const txf_node *node, bool *d
     }
     const char *text;
     TXF_RETURN_ON_ERROR(txf_load_text(loader, node, "failure", &text, error));
-    *dead_letters = strcmp(text, "dead-letter") == 0;
-    if (!*dead_letters && strcmp(text, "pause") != 0)
+    if (strcmp(text, "pause") == 0)
+        rules->failure = TXF_FAILURE_PAUSE;
+    else if (strcmp(text, "dead-letter") != 0)
         return txf_refuse_name(node, txf_bytes_of(text), "failure", "dead-letter pause", error);
     return TXF_OK;
 }
 
-static txf_status make_plan(txf_loader *loader, bool dead_letters, txf_error *error) {
-    txf_flow *flow = loader->flow;
-    txf_needs needs = {flow->id, flow->input.resource, flow->writes.items, flow->writes.count, dead_letters};
-    TXF_RETURN_ON_ERROR(txf_plan_make(&flow->plan, &needs, error));
-    flow->input.decides = flow->plan.decider == flow->input.resource;
-    flow->dead_letter_topic = txf_arena_printf(loader->arena, "%s" TXF_DEAD_LETTER_SUFFIX, flow->input.name);
-    const txf_resource *place = flow->plan.dead_letters;
-    if (place && place->type->role == TXF_BROKER)
-        return place->type->validate_topic(txf_bytes_of(flow->dead_letter_topic), error);
+static txf_status load_order(txf_loader *loader, const txf_node *list, txf_commit_rules *rules, txf_error *error) {
+    TXF_RETURN_ON_ERROR(txf_node_expect(list, TXF_NODE_LIST, "commit_order", error));
+    txf_resource **order = txf_arena_take(loader->arena, list->count * sizeof(txf_resource *));
+    for (size_t i = 0; i < list->count; i++) {
+        txf_node owner = {.kind = TXF_NODE_MAP, .place = list->items[i]->place, .items = &list->items[i], .count = 1};
+        owner.keys = &(const txf_node *){&(txf_node){.text = "resource"}};
+        TXF_RETURN_ON_ERROR(txf_load_resource(loader, &owner, TXF_NEED_QUEUES, &order[i], error));
+    }
+    rules->order = order;
+    rules->order_count = list->count;
     return TXF_OK;
 }
 
-static bool share_reader(const txf_input_spec *a, const txf_input_spec *b) {
-    if (a->resource != b->resource || strcmp(a->name, b->name) != 0)
-        return false;
-    const char *reader = a->type->reader_name(a);
-    return reader && txf_bytes_is(txf_bytes_of(b->type->reader_name(b)), reader);
+static txf_status load_inputs(txf_loader *loader, const txf_node *node, txf_error *error) {
+    if (node->kind != TXF_NODE_LIST)
+        return txf_load_input(loader, node, error);
+    if (node->count == 0 || node->count > 64)
+        return txf_refuse(error, node, "Change the list.", "a flow must have from 1 to 64 inputs");
+    for (size_t i = 0; i < node->count; i++)
+        TXF_RETURN_ON_ERROR(txf_load_input(loader, node->items[i], error));
+    return TXF_OK;
 }
 
 static txf_status check_unique(const txf_file *file, const txf_flow *flow, const txf_node *key, txf_error *error) {
-    for (size_t i = 0; file->flows.items[i] != flow; i++) {
-        const txf_flow *other = file->flows.items[i];
-        if (strcmp(other->id, flow->id) == 0)
-            return txf_refuse(error, key, "Change one.", "flows \"%s\" and \"%s\" have the same id", other->name,
-                              flow->name);
-        if (share_reader(&other->input, &flow->input))
-            return txf_refuse(error, key, "Give each a group or slot of its own.",
-                              "flows \"%s\" and \"%s\" would each get only a part of \"%s\"", other->name, flow->name,
-                              flow->input.name);
-    }
+    for (size_t i = 0; file->flows.items[i] != flow; i++)
+        if (strcmp(file->flows.items[i]->id, flow->id) == 0)
+            return txf_refuse(error, key, "Change one.", "flows \"%s\" and \"%s\" have the same id",
+                              file->flows.items[i]->name, flow->name);
     return TXF_OK;
 }
 
 txf_status txf_load_flow(txf_loader *loader, const txf_node *key, const txf_node *node, txf_error *error) {
     TXF_RETURN_ON_ERROR(txf_check_name(key, key->text, error));
-    txf_flow *flow = loader->flow = *TXF_APPEND(loader->file->flows) = txf_arena_take(loader->arena, sizeof *flow);
+    flow_config *config = txf_arena_zeroed(loader->arena, sizeof *config);
+    txf_flow *flow = loader->flow = *TXF_APPEND(loader->file->flows) = &config->flow;
     *flow = (txf_flow){.name = key->text, .id = key->text, .place = key->place, .policy.max_backoff = -1};
-    flow_nodes nodes = {0};
-    txf_section sections[] = {{node_options, &nodes}, {flow_options, flow}};
-    TXF_RETURN_ON_ERROR(txf_load_options(loader, node, "the flow", sections, TXF_COUNT(sections), error));
+    loader->locks.count = 0;
+    TXF_RETURN_ON_ERROR(txf_load_options(loader, node, "the flow", &(txf_section){txf_flow_options, config}, 1, error));
     TXF_RETURN_ON_ERROR(txf_check_name(node, flow->id, error));
-    TXF_RETURN_ON_ERROR(load_input(loader, nodes.input, error));
-    bool dead_letters;
-    TXF_RETURN_ON_ERROR(load_failure(loader, nodes.failure, &dead_letters, error));
-    if (make_plan(loader, dead_letters, error))
-        return txf_error_place(error, key->place);
+    TXF_RETURN_ON_ERROR(check_unique(loader->file, flow, key, error));
     if (flow->policy.max_backoff < 0)
         flow->policy.max_backoff = TXF_MAX(flow->policy.backoff, 5 * TXF_SECOND);
-    flow->workers = flow->input.type->one_lane ? 1 : flow->workers ? flow->workers : DEFAULT_WORKERS;
-    return check_unique(loader->file, flow, key, error);
+    if (config->catch || txf_node_get(node, "undo"))
+        TXF_RETURN_ON_ERROR(txf_wrap_in_try(loader, node, &flow->steps, config->catch, config->undo, error));
+
+    txf_commit_rules rules = {.ordered = config->commit, .workers = config->workers};
+    if (config->failure)
+        TXF_RETURN_ON_ERROR(load_failure(loader, config->failure, &rules, error));
+    if (config->commit_order)
+        TXF_RETURN_ON_ERROR(load_order(loader, config->commit_order, &rules, error));
+    TXF_RETURN_ON_ERROR(load_inputs(loader, config->input, error));
+    return txf_make_plans(loader, node, &rules, error) ? txf_error_place(error, key->place) : TXF_OK;
 }

@@ -4,34 +4,56 @@
 
 #include "listener/listener.h"
 
-typedef enum txf_format { TXF_FORMAT_JSON, TXF_FORMAT_TEXT } txf_format;
+/* A statement, or a literally named topic. */
+typedef struct txf_use {
+    txf_resource *resource;
+    const txf_statement *statement;
+    const char *topic;
+} txf_use;
 
-typedef struct txf_named_topic {
-    txf_resource *broker;
-    const char *name;
-} txf_named_topic;
+typedef TXF_LIST(txf_write) txf_writes;
+
+/* One of a flow's inputs, and how the transactions that it starts commit. */
+typedef struct txf_source {
+    txf_input_spec input;
+    const char *place;
+    txf_plan plan;
+    const char *dead_letter_topic;
+    int64_t workers;
+} txf_source;
+
+/* The transaction of a step that commits at once. */
+typedef struct txf_aside {
+    size_t index;
+    txf_plan plan;
+    const char *lock_holder; /* The place of the step that it would most likely deadlock with, or NULL. */
+    bool holder_has_same_table, likely_deadlock;
+    txf_writes writes;
+} txf_aside;
 
 typedef struct txf_flow {
     const char *name, *id, *place;
-    txf_input_spec input;
-    int format;
+    TXF_LIST(txf_source *) sources;
     struct txf_steps *steps;
     struct txf_steps *failure_steps; /* May be NULL. */
     txf_policy policy;
-    int64_t workers;
-    txf_plan plan;
-    const char *dead_letter_topic;
 
     /* What its steps use. */
-    TXF_LIST(txf_write) writes;
-    TXF_LIST(const txf_statement *) statements;
-    TXF_LIST(txf_named_topic) topics;
+    txf_writes writes;
+    TXF_LIST(txf_use) uses;
+    TXF_LIST(txf_aside *) asides;
+    TXF_LIST(txf_plan *) plans;  /* Its sources' and its asides'. */
+    TXF_LIST(txf_error) repeats; /* The steps whose effects a crash may repeat. */
+    TXF_LIST(txf_error) warnings;
+    const char *reply_place;
+    bool catches, dedupes;
 } txf_flow;
 
 typedef struct txf_file {
     txf_arena arena;
     txf_host host;
     TXF_LIST(txf_resource *) resources;
+    txf_resource http_server, file_sink;
     TXF_LIST(txf_flow *) flows;
     txf_time shutdown_timeout;
 } txf_file;
@@ -46,7 +68,7 @@ txf_resource *txf_file_resource(const txf_file *file, const char *name); /* NULL
 /* What one worker needs to run a flow's steps. It is the context of the two handlers. */
 typedef struct txf_worker txf_worker;
 
-txf_worker *txf_worker_new(const txf_flow *flow);
+txf_worker *txf_worker_new(const txf_flow *flow, txf_format format);
 void txf_worker_free(txf_worker *worker);
 txf_status txf_worker_handle(void *worker, txf_txn *txn, const txf_delivery *delivery, txf_error *error);
 txf_status txf_worker_recover(void *worker, txf_txn *txn, const txf_delivery *delivery, txf_error *error);

@@ -1,9 +1,15 @@
 #include "flow/frame.h"
 
+void txf_frame_restore(txf_frame *frame, const txf_frame *saved) {
+    txf_variable *variables = frame->variables;
+    *frame = *saved;
+    frame->variables = variables;
+}
+
 txf_headers txf_frame_headers(txf_frame *frame) {
     if (!frame->has_headers) {
         const txf_input *input = frame->delivery->input;
-        frame->headers = input->ops->headers(input, frame->delivery->message, &frame->txn->arena);
+        frame->headers = input->ops->headers(input, frame->delivery->message, frame->arena);
         frame->has_headers = true;
     }
     return frame->headers;
@@ -27,6 +33,8 @@ static txf_value get_member(txf_frame *frame, txf_root root, txf_bytes name, txf
     const txf_delivery *delivery = frame->delivery;
     if (root == TXF_ROOT_HEADERS) {
         const txf_header *header = txf_headers_find(txf_frame_headers(frame), name);
+        if (!header && delivery->input->ops->request_header)
+            return delivery->input->ops->request_header(delivery->input, delivery->message, name);
         return header ? txf_string_value(header->value) : TXF_MISSING_VALUE;
     }
     if (root == TXF_ROOT_VARS) {
@@ -37,7 +45,7 @@ static txf_value get_member(txf_frame *frame, txf_root root, txf_bytes name, txf
         return (txf_value){TXF_NUMBER, txf_arena_integer(arena, delivery->attempt)};
     if (root == TXF_ROOT_META)
         return delivery->input->ops->meta(delivery->input, delivery->message, name, arena);
-    const txf_error *cause = root == TXF_ROOT_ERROR ? delivery->cause : NULL;
+    const txf_error *cause = root == TXF_ROOT_ERROR ? frame->error : NULL;
     const char *text = !cause                          ? NULL
                        : txf_bytes_is(name, "message") ? cause->message
                        : txf_bytes_is(name, "code")    ? cause->code
@@ -46,34 +54,20 @@ static txf_value get_member(txf_frame *frame, txf_root root, txf_bytes name, txf
     return text ? txf_string_value(txf_bytes_of(text)) : TXF_MISSING_VALUE;
 }
 
-static txf_status add_member(txf_buffer *object, txf_bytes name, txf_value value, txf_error *error) {
-    txf_buffer_add_text(object, object->size > 1 ? "," : "");
-    TXF_RETURN_ON_ERROR(txf_json_add_string(object, name, error));
-    txf_buffer_add_char(object, ':');
-    return txf_json_add_value(object, value, error);
-}
-
 static txf_status add_members(txf_frame *frame, txf_root root, txf_buffer *object, txf_arena *arena, txf_error *error) {
     static const char *const error_fields[] = {"message", "code", "step"};
     if (root == TXF_ROOT_META)
         return txf_fail_coded(error, TXF_INVALID, "expression", "meta can only be read by its fields, as in meta.id");
     txf_headers headers = root == TXF_ROOT_HEADERS ? txf_frame_headers(frame) : (txf_headers){0};
     for (size_t i = 0; i < headers.count; i++)
-        TXF_RETURN_ON_ERROR(add_member(object, headers.items[i].name, txf_string_value(headers.items[i].value), error));
+        TXF_RETURN_ON_ERROR(
+            txf_json_add_member(object, headers.items[i].name, txf_string_value(headers.items[i].value), error));
     for (const txf_variable *each = root == TXF_ROOT_VARS ? frame->variables : NULL; each; each = each->next)
-        TXF_RETURN_ON_ERROR(add_member(object, each->name, each->value, error));
+        TXF_RETURN_ON_ERROR(txf_json_add_member(object, each->name, each->value, error));
     for (size_t i = 0; root == TXF_ROOT_ERROR && i < TXF_COUNT(error_fields); i++) {
         txf_bytes name = txf_bytes_of(error_fields[i]);
-        TXF_RETURN_ON_ERROR(add_member(object, name, get_member(frame, root, name, arena), error));
+        TXF_RETURN_ON_ERROR(txf_json_add_member(object, name, get_member(frame, root, name, arena), error));
     }
-    return TXF_OK;
-}
-
-/* Parses what it has built, since that may be nested deeper than any of its parts. */
-static txf_status as_value(txf_bytes text, txf_arena *arena, txf_value *out, txf_error *error) {
-    txf_json json;
-    TXF_RETURN_ON_ERROR(txf_json_parse(&json, text, arena, error));
-    *out = txf_json_get(&json, NULL, 0, arena);
     return TXF_OK;
 }
 
@@ -83,11 +77,11 @@ static txf_status get_whole(txf_frame *frame, txf_root root, txf_arena *arena, t
     txf_status status = add_members(frame, root, &object, arena, error);
     txf_buffer_add_char(&object, '}');
     txf_bytes text = txf_buffer_finish(&object, arena);
-    return status ? status : as_value(text, arena, out, error);
+    return status ? status : txf_json_as_value(text, arena, out, error);
 }
 
 txf_status txf_frame_get(txf_frame *frame, const txf_path *path, txf_arena *arena, txf_value *out, txf_error *error) {
-    if (path->root == TXF_ROOT_BODY && frame->raw.data && frame->worker->flow->format == TXF_FORMAT_JSON) {
+    if (path->root == TXF_ROOT_BODY && frame->raw.data && frame->worker->format != TXF_FORMAT_TEXT) {
         TXF_RETURN_ON_ERROR(txf_frame_parse_body(frame, error));
         *out = txf_json_get(&frame->json, path->selectors, path->depth, arena);
         return TXF_OK;
@@ -115,22 +109,24 @@ txf_headers txf_headers_with(txf_headers headers, txf_bytes name, txf_value valu
 }
 
 static txf_status set_body(txf_frame *frame, const txf_path *path, txf_value value, txf_error *error) {
-    bool is_text = frame->worker->flow->format == TXF_FORMAT_TEXT;
+    bool is_text = frame->worker->format == TXF_FORMAT_TEXT;
+    bool is_bare = !frame->raw.data && frame->delivery->input->starts_empty;
+    if (path->depth && !is_text && is_bare)
+        frame->raw = TXF_LITERAL("{}");
     if (path->depth && (is_text || !frame->raw.data))
         return txf_fail(error, TXF_INVALID, is_text ? "the body is text" : "the message is a tombstone");
     if (path->depth)
         TXF_RETURN_ON_ERROR(txf_frame_parse_body(frame, error));
     txf_bytes raw = value.text;
     if (path->depth || (!is_text && value.kind != TXF_MISSING))
-        TXF_RETURN_ON_ERROR(
-            txf_json_set(&raw, &frame->json, path->selectors, path->depth, value, &frame->txn->arena, error));
+        TXF_RETURN_ON_ERROR(txf_json_set(&raw, &frame->json, path->selectors, path->depth, value, frame->arena, error));
     frame->raw = raw;
     frame->has_json = false;
     return TXF_OK;
 }
 
 static txf_status set_variable(txf_frame *frame, const txf_path *path, txf_value value, txf_error *error) {
-    txf_arena *arena = &frame->txn->arena;
+    txf_arena *arena = frame->arena;
     txf_variable *variable = find_variable(frame, path->selectors[0].name);
     if (!variable) {
         variable = txf_arena_take(&frame->worker->scratch, sizeof *variable);
@@ -148,7 +144,7 @@ static txf_status set_variable(txf_frame *frame, const txf_path *path, txf_value
     txf_json json = txf_json_open(variable->value, &frame->worker->scratch);
     txf_bytes text;
     TXF_RETURN_ON_ERROR(txf_json_set(&text, &json, path->selectors + 1, path->depth - 1, value, arena, error));
-    return as_value(text, arena, &variable->value, error);
+    return txf_json_as_value(text, arena, &variable->value, error);
 }
 
 txf_status txf_frame_set(txf_frame *frame, const txf_path *path, txf_value value, txf_error *error) {
@@ -158,7 +154,7 @@ txf_status txf_frame_set(txf_frame *frame, const txf_path *path, txf_value value
     case TXF_ROOT_VARS:
         return set_variable(frame, path, value, error);
     case TXF_ROOT_HEADERS:
-        frame->headers = txf_headers_with(txf_frame_headers(frame), path->selectors[0].name, value, &frame->txn->arena);
+        frame->headers = txf_headers_with(txf_frame_headers(frame), path->selectors[0].name, value, frame->arena);
         return TXF_OK;
     case TXF_ROOT_KEY:
         frame->key = value.text;

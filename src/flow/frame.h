@@ -38,13 +38,19 @@ typedef struct txf_variable {
 
 struct txf_worker {
     const txf_flow *flow;
+    txf_format format;
+    txf_txn *asides;     /* One for each of the flow's, made when first used. */
+    void *http;          /* libcurl's handle, likewise. */
     txf_arena scratch;   /* Lives for one message. */
     struct txf_lua *lua; /* Made when an expression first needs it. */
 };
 
 typedef struct txf_frame {
     txf_worker *worker;
-    txf_txn *txn;
+    txf_txn *txn;           /* The one that the step at hand runs in. */
+    txf_txn *main;          /* The message's own. */
+    txf_arena *arena;       /* That one's. */
+    const txf_error *error; /* In a catch or failure steps. */
     const txf_delivery *delivery;
     txf_bytes raw, key;
     txf_headers headers;
@@ -53,6 +59,9 @@ typedef struct txf_frame {
     bool has_headers, has_json; /* They are read when first needed. */
     bool ended;                 /* The remaining steps are skipped. */
 } txf_frame;
+
+/* Puts the message back as it was in `saved`. Variables stay as they are. */
+void txf_frame_restore(txf_frame *frame, const txf_frame *saved);
 
 txf_headers txf_frame_headers(txf_frame *frame);
 txf_status txf_frame_parse_body(txf_frame *frame, txf_error *error);

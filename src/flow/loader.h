@@ -6,15 +6,24 @@
 #include "flow/flow.h"
 #include "flow/node.h"
 
+/* A statement that has been loaded, and whose locks may be held when later steps run. */
+typedef struct txf_lock {
+    const txf_resource *database;
+    const struct txf_sql *sql; /* NULL for one of txflow's own. */
+    const char *place;
+    const txf_aside *aside; /* Whose transaction it is in, or NULL for the flow's. */
+    bool certain;           /* It runs whenever the step being loaded does. */
+} txf_lock;
+
 typedef struct txf_loader {
     txf_file *file;
     txf_arena *arena; /* The file's. */
     txf_flow *flow;   /* The one being loaded. */
-    bool has_error;   /* `error` can be read here. */
+    txf_aside *aside; /* The transaction that the step being loaded runs in, or NULL for the flow's. */
+    TXF_LIST(txf_lock) locks;
+    bool has_error; /* `error` can be read here. */
     int depth;
 } txf_loader;
-
-txf_status txf_read_file(txf_buffer *out, const char *path, size_t limit, txf_error *error);
 
 /* Appends text with ${NAME}, ${NAME:-default} and ${file:PATH} replaced. `$${` stands for `${`. */
 txf_status txf_expand(txf_loader *loader, const txf_node *node, txf_bytes text, txf_buffer *out, txf_error *error);
@@ -27,6 +36,8 @@ typedef struct txf_section {
     void *target;
 } txf_section;
 
+void txf_set_fallbacks(const txf_option *options, void *target);
+
 /* Reads a map whose keys are those of the sections. `what` names it in errors. */
 txf_status txf_load_options(txf_loader *loader, const txf_node *map, const char *what, const txf_section *sections,
                             size_t count, txf_error *error);
@@ -37,21 +48,38 @@ txf_status txf_refuse_name(const txf_node *node, txf_bytes name, const char *kin
 /* The same for a map that has none of the names as a key. It blames the key that comes nearest. */
 txf_status txf_refuse_keys(const txf_node *map, const char *kind, const char *names, txf_error *error);
 
-/* Finds the resource that `owner` names with its key `resource`, or else the only one in that role. */
-txf_status txf_load_resource(txf_loader *loader, const txf_node *owner, txf_role role, txf_resource **out,
+/* What a step or an input needs of its resource. */
+typedef enum txf_need { TXF_NEED_DATABASE, TXF_NEED_QUEUES } txf_need;
+
+/* Finds the resource that `owner` names with its key `resource`, or else the only one that fits.
+ * For queues, a broker comes before a database. */
+txf_status txf_load_resource(txf_loader *loader, const txf_node *owner, txf_need need, txf_resource **out,
                              txf_error *error);
 
-/* The same, and notes that the flow writes to it. */
-txf_status txf_load_written_resource(txf_loader *loader, const txf_node *owner, txf_role role, txf_resource **out,
-                                     txf_error *error);
+/* Notes that the step at `node` writes to a resource. */
+txf_status txf_note_write(txf_loader *loader, const txf_node *node, txf_resource *resource, txf_error *error);
+/* Notes a statement's locks, and warns if it may wait for its own flow's. `sql` may be NULL. */
+void txf_note_lock(txf_loader *loader, const txf_node *node, const txf_resource *database, const struct txf_sql *sql);
+/* Notes a step whose effect no rollback undoes. */
+void txf_note_repeat(txf_loader *loader, const txf_node *node, const char *what);
 
 txf_status txf_check_name(const txf_node *node, const char *name, txf_error *error);
 txf_status txf_load_flow(txf_loader *loader, const txf_node *key, const txf_node *node, txf_error *error);
+txf_status txf_load_input(txf_loader *loader, const txf_node *node, txf_error *error);
 
-#define TXF_RESOURCE_OPTION(config)                                                                                    \
-    {                                                                                                                  \
-        .key = "resource", .type = TXF_OPTION_NODE, .offset = offsetof(config, resource_name),                         \
-        .doc = "Defaults to the only one that fits."                                                                   \
-    }
+typedef struct txf_commit_rules {
+    bool ordered;
+    txf_resource *const *order;
+    size_t order_count;
+    enum { TXF_FAILURE_DEFAULT, TXF_FAILURE_DEAD_LETTER, TXF_FAILURE_PAUSE } failure;
+    int64_t workers; /* 0 for the default. */
+} txf_commit_rules;
+
+/* plans.c. To be called once the flow's steps and inputs have been loaded. */
+txf_status txf_make_plans(txf_loader *loader, const txf_node *node, const txf_commit_rules *rules, txf_error *error);
+
+/* It is read by txf_load_resource(), and fills nothing. */
+#define TXF_RESOURCE_OPTION                                                                                            \
+    { .key = "resource", .type = TXF_OPTION_NAME, .doc = "Defaults to the only one that fits." }
 
 #endif

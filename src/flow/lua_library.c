@@ -2,6 +2,7 @@
 #include "flow/lua_state.h"
 
 #include <lualib.h>
+#include <math.h>
 
 #include "flow/pattern.h"
 
@@ -74,9 +75,33 @@ static int json_decode(lua_State *state) {
     txf_arena *scratch = txf_lua_scratch(state);
     txf_bytes text;
     text.data = luaL_checklstring(state, 1, &text.size);
-    txf_json json;
-    txf_lua_raise_if(state, txf_json_parse(&json, txf_arena_copy(scratch, text), scratch, &txf_lua_of(state)->error));
-    txf_lua_push_value(state, txf_json_get(&json, NULL, 0, scratch));
+    txf_value value;
+    txf_lua_raise_if(state,
+                     txf_json_as_value(txf_arena_copy(scratch, text), scratch, &value, &txf_lua_of(state)->error));
+    txf_lua_push_value(state, value);
+    return 1;
+}
+
+/* Each of these three has Lua's own function as its upvalue. */
+static int exact_tostring(lua_State *state) {
+    if (lua_type(state, 1) != LUA_TNUMBER || !isfinite(lua_tonumber(state, 1)))
+        return lua_tocfunction(state, lua_upvalueindex(1))(state);
+    txf_lua_push_value(state, txf_string_value(txf_lua_to_value(state, 1).text));
+    return 1;
+}
+
+static int decimal_tonumber(lua_State *state) {
+    if (txf_lua_decimal_text(state, 1).data) {
+        luaL_tolstring(state, 1, NULL);
+        lua_replace(state, 1);
+    }
+    return lua_tocfunction(state, lua_upvalueindex(1))(state);
+}
+
+static int data_type(lua_State *state) {
+    if (lua_type(state, 1) != LUA_TUSERDATA)
+        return lua_tocfunction(state, lua_upvalueindex(1))(state);
+    lua_pushstring(state, txf_lua_is_view(state, 1) ? "table" : "number");
     return 1;
 }
 
@@ -148,10 +173,17 @@ static void add_library(lua_State *state, const char *name, lua_CFunction open, 
 }
 
 void txf_lua_push_library(lua_State *state) {
-    static const luaL_Reg helpers[] = {
-        {"len", helper_len}, {"array", helper_array}, {"now", helper_now}, {"uuid", helper_uuid}, {0}};
+    static const luaL_Reg helpers[] = {{"has", txf_lua_has},
+                                       {"decimal", txf_lua_decimal},
+                                       {"len", helper_len},
+                                       {"array", helper_array},
+                                       {"now", helper_now},
+                                       {"uuid", helper_uuid},
+                                       {0}};
     static const luaL_Reg json[] = {{"encode", json_encode}, {"decode", json_decode}, {0}};
     static const char *const basics[] = {"pairs", "ipairs", "select", "tonumber", "tostring", "type", "assert"};
+    static const luaL_Reg wrappers[] = {
+        {"tostring", exact_tostring}, {"tonumber", decimal_tonumber}, {"type", data_type}};
     luaL_newlib(state, helpers);
     lua_pushcfunction(state, luaopen_base);
     lua_call(state, 0, 1);
@@ -160,6 +192,11 @@ void txf_lua_push_library(lua_State *state) {
         lua_setfield(state, -3, basics[i]);
     }
     lua_pop(state, 1);
+    for (size_t i = 0; i < TXF_COUNT(wrappers); i++) {
+        lua_getfield(state, -1, wrappers[i].name);
+        lua_pushcclosure(state, wrappers[i].func, 1);
+        lua_setfield(state, -2, wrappers[i].name);
+    }
     add_library(state, "string", luaopen_string, (const char *[]){"dump", NULL});
     add_library(state, "table", luaopen_table, (const char *[]){"move", NULL});
     add_library(state, "math", luaopen_math, (const char *[]){"random", "randomseed", NULL});

@@ -154,6 +154,16 @@ static txf_status load_option(txf_loader *loader, const txf_option *option, cons
     case TXF_OPTION_NODE:
         *(const txf_node **)field = node;
         return TXF_OK;
+    case TXF_OPTION_FLAG:
+        if (node->kind != TXF_NODE_SCALAR || (node->text[0] && strcmp(node->text, "true") != 0))
+            return txf_refuse(error, node, "For a condition, put it under an if.", "%s takes no value", option->key);
+        return TXF_OK;
+    case TXF_OPTION_NAME:
+        return TXF_OK;
+    case TXF_OPTION_EXPRESSIONS:
+        return txf_load_expressions(loader, node, option->key, field, error);
+    case TXF_OPTION_TARGET:
+        return txf_load_target(loader, node, field, error);
     case TXF_OPTION_PAIRS:
         return load_pairs(loader, option, node, field, error);
     case TXF_OPTION_SCRIPT:
@@ -170,11 +180,11 @@ static txf_status load_option(txf_loader *loader, const txf_option *option, cons
     }
 }
 
-static void set_fallbacks(const txf_option *options, void *target) {
+void txf_set_fallbacks(const txf_option *options, void *target) {
     for (const txf_option *option = options; option->key; option++) {
         txf_error error;
         if (option->members)
-            set_fallbacks(option->members, target);
+            txf_set_fallbacks(option->members, target);
         if (option->fallback &&
             load_scalar(option, &(txf_node){0}, option->fallback, (char *)target + option->offset, &error))
             txf_abort(__FILE__, __LINE__, option->key);
@@ -202,12 +212,15 @@ txf_status txf_load_options(txf_loader *loader, const txf_node *map, const char 
     TXF_RETURN_ON_ERROR(txf_node_expect(map, TXF_NODE_MAP, what, error));
     TXF_RETURN_ON_ERROR(check_keys(loader, map, sections, count, error));
     for (size_t i = 0; i < count; i++) {
-        set_fallbacks(sections[i].options, sections[i].target);
+        txf_set_fallbacks(sections[i].options, sections[i].target);
         for (const txf_option *option = sections[i].options; option->key; option++) {
             const txf_node *node = txf_node_get(map, option->key);
+            bool had_error = loader->has_error;
+            loader->has_error |= option->sees_error;
             if (node)
                 TXF_RETURN_ON_ERROR(load_option(loader, option, node, sections[i].target, error));
-            else if (option->required)
+            loader->has_error = had_error;
+            if (!node && option->required)
                 return txf_refuse(error, map, txf_arena_printf(loader->arena, "Add %s. %s", option->key, option->doc),
                                   "%s lacks the key \"%s\"", what, option->key);
         }

@@ -5,11 +5,12 @@
 #include "flow/frame.h"
 
 #define TXF_LUA_GLOBALS                                                                                                \
-    "null len array now uuid json env string table math utf8 pairs ipairs select tonumber tostring type assert"
+    "null has len array decimal now uuid json env string table math utf8 pairs ipairs select tonumber tostring type "  \
+    "assert"
 
-txf_status txf_lua_check_syntax(const char *source, txf_error *error);
+txf_status txf_lua_check_syntax(const char *source, bool statements, txf_error *error);
 
-/* `source` must outlive the worker, which knows it by its address. */
+/* `source` must outlive the worker, which knows it by its address. If `out` is NULL it is statements. */
 txf_status txf_lua_evaluate(const char *source, txf_frame *frame, txf_value *out, txf_error *error);
 
 void txf_lua_free(struct txf_lua *lua);

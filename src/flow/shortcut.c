@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "flow/lexer.h"
-#include "flow/number.h"
+#include "message/number.h"
 
 typedef enum opcode {
     CONSTANT,
@@ -122,7 +122,7 @@ typedef struct operand {
 static bool to_number(operand *x, txf_frame *frame) {
     if (x->value.kind == TXF_NUMBER && x->value.text.data)
         x->number = txf_number_parse(x->value.text, &frame->worker->scratch);
-    return x->value.kind == TXF_NUMBER;
+    return x->value.kind == TXF_NUMBER && (!x->value.text.data || txf_number_is_native(x->value.text, x->number));
 }
 
 static bool give_integer(operand *out, uint64_t bits) {
@@ -166,8 +166,7 @@ static bool compare_numbers(opcode operation, const operand *left, const operand
     bool more = integers ? a.integer > b.integer : a.real > b.real;
     bool equal = integers ? a.integer == b.integer : a.real == b.real;
     bool huge = a.real >= 0x1p53 || a.real <= -0x1p53;
-    if (!integers && equal &&
-        (huge || txf_number_is_inexact(left->value.text) || txf_number_is_inexact(right->value.text)))
+    if (!integers && equal && huge)
         return false;
     return give_truth(out, operation == EQUAL     ? equal
                            : operation == UNEQUAL ? !equal
@@ -195,12 +194,13 @@ static bool join(operand *left, operand *right, txf_arena *arena, operand *out) 
 
 static bool combine(opcode operation, operand *left, operand *right, txf_frame *frame, operand *out) {
     if (operation == JOIN)
-        return join(left, right, &frame->txn->arena, out);
+        return join(left, right, frame->arena, out);
     if (to_number(left, frame) && to_number(right, frame))
         return operation >= ADD ? calculate(operation, left->number, right->number, out)
                                 : compare_numbers(operation, left, right, out);
     bool same_kind = left->value.kind == right->value.kind;
-    if ((operation != EQUAL && operation != UNEQUAL) || (same_kind && txf_value_is_container(left->value)))
+    if ((operation != EQUAL && operation != UNEQUAL) ||
+        (same_kind && (txf_value_is_container(left->value) || left->value.kind == TXF_NUMBER)))
         return false;
     return give_truth(out, (same_kind && txf_bytes_equal(left->value.text, right->value.text)) == (operation == EQUAL));
 }
@@ -211,7 +211,7 @@ static bool evaluate(const txf_shortcut *node, txf_frame *frame, operand *out) {
         return true;
     if (node->operation == PATH) {
         txf_error error;
-        if (txf_frame_get(frame, &node->path, &frame->txn->arena, &out->value, &error))
+        if (txf_frame_get(frame, &node->path, frame->arena, &out->value, &error))
             return false;
         if (out->value.kind == TXF_NULL)
             out->value = TXF_MISSING_VALUE;
@@ -238,7 +238,7 @@ bool txf_shortcut_evaluate(const txf_shortcut *shortcut, txf_frame *frame, txf_v
     *out = result.value;
     if (out->kind != TXF_NUMBER || out->text.data)
         return true;
-    out->text = result.number.is_integer ? txf_arena_integer(&frame->txn->arena, result.number.integer)
-                                         : txf_number_format(result.number.real, &frame->txn->arena);
+    out->text = result.number.is_integer ? txf_arena_integer(frame->arena, result.number.integer)
+                                         : txf_number_format(result.number.real, frame->arena);
     return out->text.data != NULL;
 }

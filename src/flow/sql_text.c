@@ -113,6 +113,41 @@ static txf_status read_token(splitter *s, txf_error *error) {
     return TXF_OK;
 }
 
+static txf_bytes next_word(const char **at) {
+    *at += strspn(*at, " \t\r\n");
+    const char *start = *at;
+    const char *end = *start ? skip_token(start) : start;
+    *at = end ? end : start + strlen(start);
+    return txf_bytes_between(start, *at);
+}
+
+static bool is_word(txf_bytes word, const char *wanted) {
+    return txf_equal_ignoring_case(word, txf_bytes_of(wanted));
+}
+
+static txf_bytes table_name(const char **at) {
+    txf_bytes name = next_word(at);
+    *at += **at == '.';
+    return (*at)[-1] == '.' ? next_word(at) : name;
+}
+
+/* A guess, for warnings only: the first table that the statement writes or locks. */
+static void find_target(txf_sql *sql) {
+    txf_bytes last = TXF_NULL_BYTES;
+    txf_bytes read = TXF_NULL_BYTES;
+    const char *at = sql->statement.text;
+    for (txf_bytes word; !sql->target.data && (word = next_word(&at)).size; last = word) {
+        if (is_word(word, "update") && is_word(last, "for"))
+            sql->target = read;
+        else if (is_word(word, "update") || is_word(word, "into") || (is_word(word, "from") && is_word(last, "delete")))
+            sql->target = table_name(&at);
+        else if (is_word(word, "from"))
+            read = table_name(&at);
+    }
+    sql->only_inserts =
+        strncasecmp(sql->statement.text, "insert", 6) == 0 && !strcasestr(sql->statement.text, "conflict");
+}
+
 static txf_status finish_statement(splitter *s, txf_sql **out, const char *place, txf_error *error) {
     txf_bytes text = txf_trim(txf_buffer_bytes(&s->text));
     if (text.size == 0)
@@ -131,6 +166,7 @@ static txf_status finish_statement(splitter *s, txf_sql **out, const char *place
         .parameter_count = s->parameters.count,
     };
     s->text.size = s->parameters.count = 0;
+    find_target(*out);
 
     char verb[16] = "";
     for (size_t i = 0; i < TXF_MIN(text.size, sizeof verb - 1) && txf_is_name_start(text.data[i]); i++)
@@ -162,18 +198,20 @@ txf_status txf_sql_parse(txf_sql **out, const char *text, const char *place, txf
     return status ? txf_error_place(error, place) : TXF_OK;
 }
 
-txf_status txf_load_sql(txf_loader *loader, const txf_node *node, txf_sql **out, txf_error *error) {
+txf_status txf_load_sql(txf_loader *loader, const txf_node *node, txf_resource *database, txf_sql **out,
+                        txf_error *error) {
     const char *text;
     TXF_RETURN_ON_ERROR(txf_node_code(node, "the SQL", true, &text, error));
     TXF_RETURN_ON_ERROR(txf_sql_parse(out, text, node->place, loader->arena, error));
     if (!*out)
         return txf_refuse(error, node, "Give it a statement, or remove it.", "the SQL is empty");
     for (const txf_sql *sql = *out; sql; sql = sql->next) {
-        *TXF_APPEND(loader->flow->statements) = &sql->statement;
+        *TXF_APPEND(loader->flow->uses) = (txf_use){database, &sql->statement};
+        txf_note_lock(loader, node, database, sql);
         for (size_t i = 0; i < sql->parameter_count; i++) {
             const txf_path *path = &sql->parameters[i].path;
             if (path->root == TXF_ROOT_ERROR && !loader->has_error)
-                return txf_refuse(error, node, "Use it in failure steps.", "there is no error here");
+                return txf_refuse(error, node, "Use it in a catch or in failure steps.", "there is no error here");
             if (path->root == TXF_ROOT_META && path->depth == 0)
                 return txf_refuse(error, node, "Name one, as in :meta.id.", "meta can only be read by its fields");
         }

@@ -14,13 +14,16 @@ typedef struct txf_sql {
     txf_statement statement;
     const txf_parameter *parameters;
     size_t parameter_count;
+    txf_bytes target; /* The table that it seems to write or lock. May be null. */
+    bool only_inserts;
     struct txf_sql *next;
 } txf_sql;
 
 /* Splits the text at its semicolons. *out is NULL if there is no statement. */
 txf_status txf_sql_parse(txf_sql **out, const char *text, const char *place, txf_arena *arena, txf_error *error);
 
-txf_status txf_load_sql(txf_loader *loader, const txf_node *node, txf_sql **out, txf_error *error);
+txf_status txf_load_sql(txf_loader *loader, const txf_node *node, txf_resource *database, txf_sql **out,
+                        txf_error *error);
 txf_status txf_load_script(txf_loader *loader, const txf_node *node, const char *what, const char **out,
                            txf_error *error);
 

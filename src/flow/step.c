@@ -1,40 +1,98 @@
-#include "flow/step.h"
+/* Loads a list of steps. */
+#include "flow/catalog.h"
 
-#include "flow/sandbox.h"
+const txf_option txf_transaction_options[] = {
+    {.key = "transaction",
+     .type = TXF_OPTION_CHOICE,
+     .choices = "automatic commit",
+     .fallback = "automatic",
+     .doc = "With `commit` the step commits at once, on a connection of its own, and survives a rollback."},
+    {0},
+};
 
-static const txf_step_type *const step_types[] = {&txf_sql_step, &txf_send_step,  &txf_dedupe_step, &txf_set_step,
-                                                  &txf_if_step,  &txf_throw_step, &txf_log_step};
+static bool has_option(const txf_step_type *type, const char *key) {
+    const txf_option *option = type->options;
+    while (option->key && strcmp(option->key, key) != 0)
+        option++;
+    return option->key;
+}
 
 static txf_status find_type(txf_loader *loader, const txf_node *node, const txf_step_type **out, txf_error *error) {
     *out = NULL;
     for (size_t i = 0; i < node->count; i++) {
-        for (size_t j = 0; j < TXF_COUNT(step_types); j++) {
-            if (strcmp(node->keys[i]->text, step_types[j]->options->key) != 0)
+        const char *key = node->keys[i]->text;
+        for (const txf_step_type *const *type = txf_step_types; *type; type++) {
+            if (strcmp(key, (*type)->options->key) != 0 || (*out && has_option(*out, key)))
                 continue;
-            if (*out)
+            if (*out && !has_option(*type, (*out)->options->key))
                 return txf_refuse(error, node->keys[i], "Start each step with a dash.", "%s and %s are in one step",
-                                  (*out)->options->key, node->keys[i]->text);
-            *out = step_types[j];
+                                  (*out)->options->key, key);
+            *out = *type;
         }
     }
     if (*out)
         return TXF_OK;
     const char *names = "";
-    for (size_t j = 0; j < TXF_COUNT(step_types); j++)
-        names = txf_arena_printf(loader->arena, "%s%s ", names, step_types[j]->options->key);
+    for (const txf_step_type *const *type = txf_step_types; *type; type++)
+        names = txf_arena_printf(loader->arena, "%s%s ", names, (*type)->options->key);
     return txf_refuse_keys(node, "step", names, error);
 }
 
-static txf_status load_step(txf_loader *loader, const txf_node *node, txf_step *out, txf_error *error) {
-    TXF_RETURN_ON_ERROR(txf_node_expect(node, TXF_NODE_MAP, "a step", error));
-    TXF_RETURN_ON_ERROR(find_type(loader, node, &out->type, error));
+/* `- stop` stands for `- stop: true`. */
+static const txf_node *spell_out(txf_loader *loader, const txf_node *word) {
+    for (const txf_step_type *const *type = txf_step_types; *type && word->kind == TXF_NODE_SCALAR; type++) {
+        if (!(*type)->is_word || strcmp(word->text, (*type)->options->key) != 0)
+            continue;
+        const txf_node **pair = txf_arena_take(loader->arena, 2 * sizeof(txf_node *));
+        pair[0] = word;
+        pair[1] = txf_arena_clone(loader->arena, &(txf_node){.place = word->place, .text = "true"}, sizeof(txf_node));
+        txf_node map = {.kind = TXF_NODE_MAP, .place = word->place, .keys = pair, .items = pair + 1, .count = 1};
+        return txf_arena_clone(loader->arena, &map, sizeof map);
+    }
+    return word;
+}
+
+static txf_status load_config(txf_loader *loader, const txf_node *node, txf_step *out, txf_error *error) {
     void *config = txf_arena_zeroed(loader->arena, out->type->size);
     out->config = config;
-    out->place = node->place;
-    TXF_RETURN_ON_ERROR(
-        txf_load_options(loader, node, "the step", &(txf_section){out->type->options, config}, 1, error));
+    txf_section sections[] = {{out->type->options, config}, {txf_transaction_options, &(int){0}}};
+    TXF_RETURN_ON_ERROR(txf_load_options(loader, node, "the step", sections, 1 + out->type->takes_transaction, error));
     return out->type->finish && out->type->finish(config, loader, node, error) ? txf_error_place(error, node->place)
                                                                                : TXF_OK;
+}
+
+static txf_status load_aside(txf_loader *loader, const txf_node *node, txf_step *out, txf_error *error) {
+    txf_flow *flow = loader->flow;
+    txf_aside *outer = loader->aside;
+    size_t locks = loader->locks.count;
+    txf_aside *aside = loader->aside = txf_arena_zeroed(loader->arena, sizeof *aside);
+    txf_status status = load_config(loader, node, out, error);
+    loader->aside = outer;
+    loader->locks.count = locks;
+    if (aside->writes.count == 0)
+        return status;
+    aside->index = flow->asides.count;
+    out->aside = *TXF_APPEND(flow->asides) = aside;
+    txf_note_repeat(loader, node, "this step commits at once");
+    if (aside->likely_deadlock) {
+        txf_error *warning = TXF_APPEND(flow->warnings);
+        txf_error_set(warning, TXF_OK, "", "this step may deadlock on a lock that the step at %s holds",
+                      aside->lock_holder);
+        txf_error_place(warning, node->place);
+    }
+    return status;
+}
+
+static txf_status load_step(txf_loader *loader, const txf_node *node, txf_step *out, txf_error *error) {
+    node = spell_out(loader, node);
+    *out = (txf_step){.place = node->place};
+    TXF_RETURN_ON_ERROR(txf_node_expect(node, TXF_NODE_MAP, "a step", error));
+    TXF_RETURN_ON_ERROR(find_type(loader, node, &out->type, error));
+    const txf_node *transaction = out->type->takes_transaction ? txf_node_get(node, "transaction") : NULL;
+    const char *when = "";
+    if (transaction)
+        TXF_RETURN_ON_ERROR(txf_load_text(loader, transaction, "transaction", &when, error));
+    return (strcmp(when, "commit") == 0 ? load_aside : load_config)(loader, node, out, error);
 }
 
 txf_status txf_load_steps(txf_loader *loader, const txf_node *node, const char *what, txf_steps **out,
@@ -44,46 +102,12 @@ txf_status txf_load_steps(txf_loader *loader, const txf_node *node, const char *
         return txf_refuse(error, node, "Flatten them.", "steps are nested more than %d deep", TXF_MAX_FILE_DEPTH);
     *out = txf_arena_take(loader->arena, sizeof **out + node->count * sizeof(txf_step));
     (*out)->count = node->count;
+    size_t locks = loader->locks.count;
     loader->depth++;
     for (size_t i = 0; i < node->count; i++)
         TXF_RETURN_ON_ERROR(load_step(loader, node->items[i], &(*out)->items[i], error));
     loader->depth--;
+    for (; locks < loader->locks.count; locks++) /* Later steps may run although these did not. */
+        loader->locks.items[locks].certain &= strcmp(what, "do") == 0;
     return TXF_OK;
-}
-
-txf_status txf_run_steps(const txf_steps *steps, txf_frame *frame, txf_error *error) {
-    for (size_t i = 0; steps && i < steps->count && !frame->ended; i++) {
-        const txf_step *step = &steps->items[i];
-        if (step->type->run(step->config, frame, error))
-            return txf_error_place(error, step->place);
-    }
-    return TXF_OK;
-}
-
-txf_worker *txf_worker_new(const txf_flow *flow) {
-    txf_worker *worker = txf_alloc(sizeof *worker);
-    worker->flow = flow;
-    return worker;
-}
-
-void txf_worker_free(txf_worker *worker) {
-    txf_lua_free(worker->lua);
-    txf_arena_free(&worker->scratch);
-    free(worker);
-}
-
-static txf_status run(txf_worker *worker, const txf_steps *steps, txf_txn *txn, const txf_delivery *delivery,
-                      txf_error *error) {
-    txf_arena_reset(&worker->scratch);
-    const txf_message *message = delivery->message;
-    txf_frame frame = {.worker = worker, .txn = txn, .delivery = delivery, .raw = message->raw, .key = message->key};
-    return txf_run_steps(steps, &frame, error);
-}
-
-txf_status txf_worker_handle(void *worker, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {
-    return run(worker, ((txf_worker *)worker)->flow->steps, txn, delivery, error);
-}
-
-txf_status txf_worker_recover(void *worker, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {
-    return run(worker, ((txf_worker *)worker)->flow->failure_steps, txn, delivery, error);
 }

@@ -8,12 +8,15 @@ typedef struct txf_step_type {
     size_t size;
     txf_status (*finish)(void *step, txf_loader *loader, const txf_node *node, txf_error *error); /* May be NULL. */
     txf_status (*run)(const void *step, txf_frame *frame, txf_error *error);
+    bool takes_transaction; /* The key `transaction`. */
+    bool is_word;           /* It can be written as its key alone. */
 } txf_step_type;
 
 typedef struct txf_step {
     const txf_step_type *type;
     const void *config;
     const char *place;
+    const txf_aside *aside; /* NULL if it runs in the transaction around it. */
 } txf_step;
 
 typedef struct txf_steps {
@@ -27,7 +30,19 @@ txf_status txf_load_steps(txf_loader *loader, const txf_node *node, const char *
 /* `steps` may be NULL. */
 txf_status txf_run_steps(const txf_steps *steps, txf_frame *frame, txf_error *error);
 
-extern const txf_step_type txf_sql_step, txf_send_step, txf_dedupe_step, txf_set_step, txf_if_step, txf_throw_step,
-    txf_log_step;
+extern const txf_step_type txf_sql_step, txf_send_step, txf_outbox_step, txf_dedupe_step, txf_set_step, txf_lua_step,
+    txf_if_step, txf_switch_step, txf_each_step, txf_do_step, txf_stop_step, txf_try_step, txf_throw_step,
+    txf_rethrow_step, txf_http_step, txf_file_step, txf_reply_step, txf_log_step;
+
+/* steps/try.c. Replaces *steps with one `try` around them. `owner` has the keys catch and undo. */
+txf_status txf_wrap_in_try(txf_loader *loader, const txf_node *owner, txf_steps **steps, txf_steps *catch, bool undo,
+                           txf_error *error);
+
+/* steps/http.c */
+void txf_http_client_free(void *client);
+
+/* steps/reply.c. Evaluates a body and headers for HTTP, refusing a header that would break out of its line. */
+txf_status txf_http_content(txf_value body, const txf_expressions *edits, txf_frame *frame, txf_headers *out,
+                            txf_error *error);
 
 #endif

@@ -38,23 +38,41 @@ txf_status txf_load_template(txf_loader *loader, const txf_node *node, const cha
     }
 }
 
-txf_status txf_render(const txf_template *template, txf_frame *frame, bool lenient, txf_bytes *out, txf_error *error) {
+static txf_status add_value(txf_buffer *out, const txf_expression *expression, txf_frame *frame,
+                            txf_rendering rendering, txf_error *error) {
+    txf_value value;
+    TXF_RETURN_ON_ERROR(txf_evaluate(expression, frame, &value, error));
+    if (txf_value_is_nil(value) && rendering != TXF_AS_TEXT)
+        return txf_fail_coded(error, TXF_INVALID, "missing-field", "{{ %s }} is nil", expression->source);
+    txf_bytes text = txf_value_is_nil(value) ? TXF_LITERAL("nil") : value.text;
+    bool leads_out =
+        txf_is_one_of(text, ". ..") || text.size == 0 ||
+        (rendering == TXF_AS_PATH && (memchr(text.data, '/', text.size) || memchr(text.data, 0, text.size)));
+    if (leads_out && (rendering == TXF_AS_PATH || (rendering == TXF_AS_URL && text.size)))
+        return txf_fail_coded(error, TXF_INVALID, "expression", "{{ %s }} is \"%.*s\", which cannot be part of a path",
+                              expression->source, TXF_SHOW(text));
+    for (size_t i = 0; i < text.size && rendering == TXF_AS_URL; i++) {
+        char c = text.data[i];
+        txf_buffer_printf(out, txf_is_name_part(c) || c == '-' || c == '.' || c == '~' ? "%c" : "%%%02X",
+                          (unsigned char)c);
+    }
+    if (rendering != TXF_AS_URL)
+        txf_buffer_add(out, text);
+    return TXF_OK;
+}
+
+txf_status txf_render(const txf_template *template, txf_frame *frame, txf_rendering rendering, txf_bytes *out,
+                      txf_error *error) {
     *out = template->literal;
     if (!template->expression)
         return TXF_OK;
     txf_buffer text = {0};
     txf_status status = TXF_OK;
     for (; template && status == TXF_OK; template = template->next) {
-        txf_value value = txf_string_value(TXF_LITERAL(""));
-        if (template->expression)
-            status = txf_evaluate(template->expression, frame, &value, error);
-        if (status == TXF_OK && txf_value_is_nil(value) && !lenient)
-            status =
-                txf_fail_coded(error, TXF_INVALID, "missing-field", "{{ %s }} is nil", template->expression->source);
         txf_buffer_add(&text, template->literal);
-        if (status == TXF_OK)
-            txf_buffer_add(&text, txf_value_is_nil(value) ? TXF_LITERAL("nil") : value.text);
+        if (template->expression)
+            status = add_value(&text, template->expression, frame, rendering, error);
     }
-    *out = txf_buffer_finish(&text, &frame->txn->arena);
+    *out = txf_buffer_finish(&text, frame->arena);
     return status;
 }

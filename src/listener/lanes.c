@@ -46,6 +46,8 @@ static bool has_passed_markers(const txf_lane *lane) {
 txf_status txf_lanes_commit_horizons(txf_listener *listener, bool even_if_unmoved, txf_error *error) {
     txf_input *input = listener->input;
     txf_txn *txn = &listener->txn;
+    if (even_if_unmoved && !input->ops->recall)
+        return TXF_OK;
     for (size_t i = 0; i < input->lane_count; i++) {
         txf_lane *lane = &input->lanes[i];
         if (!even_if_unmoved && !has_passed_markers(lane))
@@ -66,7 +68,7 @@ txf_status txf_lanes_mark(txf_listener *listener, bool clean, txf_error *error) 
         *bookmark = (txf_bookmark){.checkpoint = input->lanes[i].committed, .clean = clean};
         memcpy(bookmark->decider, listener->txn.decider->identity, sizeof bookmark->decider);
     }
-    return input->lane_count ? input->ops->mark(input, error) : TXF_OK;
+    return input->lane_count && input->ops->mark ? input->ops->mark(input, error) : TXF_OK;
 }
 
 static void take_back_death(const txf_death *death, const txf_lane *lane, txf_checkpoint *to) {
@@ -76,6 +78,7 @@ static void take_back_death(const txf_death *death, const txf_lane *lane, txf_ch
 }
 
 static txf_status choose_checkpoints(txf_listener *listener, txf_error *error) {
+    txf_input *input = listener->input;
     txf_txn *txn = &listener->txn;
     TXF_RETURN_ON_ERROR(txf_txn_begin(txn, false, error));
     txf_status status = TXF_OK;
@@ -84,9 +87,12 @@ static txf_status choose_checkpoints(txf_listener *listener, txf_error *error) {
         txf_checkpoint *to = txf_txn_move(txn, lane);
         status = txf_checkpoint_choose(to, &lane->committed, &lane->bookmark, txn->decider->identity, error);
         take_back_death(&listener->survived, lane, to);
+        if (status == TXF_OK && input->ops->adopt)
+            status = input->ops->adopt(input, to, error);
+        bool unclean = lane->bookmark.decider[0] ? !lane->bookmark.clean : input->unmarked && lane->committed.known;
         if (status != TXF_OK) {
             txf_error_prefix(error, "%s", lane->source);
-        } else if (!listener->claimed_before && lane->bookmark.decider[0] && !lane->bookmark.clean) {
+        } else if (!listener->claimed_before && unclean) {
             to->crashes++;
             if (listener->setup.gate) { /* If a message kills again, it will then be near the start of its lane. */
                 listener->limit = 1;
@@ -112,8 +118,8 @@ txf_status txf_lanes_claim(txf_listener *listener, txf_error *error) {
     listener->claimed = false;
     listener->claimed_before &= listener->generation == input->generation;
     listener->generation = input->generation;
-    TXF_RETURN_ON_ERROR(txf_txn_claim(&listener->txn, input, error));
-    txf_status status = input->lane_count ? take_over(listener, error) : TXF_OK;
+    TXF_RETURN_ON_ERROR(txf_txn_claim(&listener->txn, input->ops->recall ? input : NULL, error));
+    txf_status status = input->lane_count && input->ops->recall ? take_over(listener, error) : TXF_OK;
     if (status == TXF_STOP) {
         /* A worker that a rival has just fenced sees the same signs of lost data, but it cannot commit. */
         txf_error probe;

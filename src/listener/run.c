@@ -9,6 +9,7 @@
 #define LONGEST_LOCKS (100 * TXF_MILLISECOND)
 #define BLOCKED_WAIT TXF_SECOND
 #define DEADLY_WAIT (60 * TXF_SECOND)
+enum { SPILL_ABOVE = 4 << 20, LONE_BATCH = 16 };
 enum { SUSPECT_AFTER_CRASHES = 2, GUILTY_AFTER_DEATHS = 3, FREE_RERUNS = 3 };
 
 static const txf_message *message_at(const txf_listener *listener, size_t index) {
@@ -21,7 +22,8 @@ static bool is_suspect(const txf_listener *listener, const txf_lane *lane) {
 
 static bool runs_alone(const txf_listener *listener, size_t index) {
     const txf_lane *lane = message_at(listener, index)->lane;
-    return (listener->verdict && listener->culprit == index) || lane->committed.attempts || is_suspect(listener, lane);
+    return listener->setup.plan->irreversible || listener->input->bulk ||
+           (listener->verdict && listener->culprit == index) || lane->committed.attempts || is_suspect(listener, lane);
 }
 
 static const char *name_message(txf_listener *listener, const txf_message *message) {
@@ -32,10 +34,35 @@ static const char *name_message(txf_listener *listener, const txf_message *messa
                    : txf_arena_printf(arena, "the next message of %s", message->lane->source);
 }
 
+static txf_status handle_parts(txf_listener *listener, txf_delivery delivery, txf_error *error) {
+    txf_txn *txn = &listener->txn;
+    txf_input *input = listener->input;
+    txf_message part;
+    delivery.message = &part;
+    txn->bulk = true;
+    txf_status status = TXF_OK;
+    for (bool first = true; status == TXF_OK && (first || part.lane); first = false) {
+        status = input->ops->next_part(input, first, &part, &txn->message, &txn->arena, error);
+        if (status == TXF_OK && part.lane)
+            status = listener->setup.handle(listener->setup.context, txn, &delivery, error);
+        if (status != TXF_OK && error->culprit == TXF_NO_CULPRIT)
+            error->culprit = txn->message;
+        if (status == TXF_OK && (!part.lane || txn->arena.size > SPILL_ABOVE))
+            status = txf_txn_spill(txn, error);
+        if (status == TXF_OK && listener->host->stopping && part.lane)
+            status = txf_fail(error, TXF_BLOCKED, "asked to stop in the middle of %s", part.lane->source);
+    }
+    if ((status == TXF_FAILED || status == TXF_INVALID) && error->culprit > 0)
+        txf_error_prefix(error, "line %" PRId32, error->culprit);
+    return status;
+}
+
 static txf_status handle_range(txf_listener *listener, size_t end, txf_handler *handler, void *context,
                                txf_error *error) {
     txf_txn *txn = &listener->txn;
-    for (size_t i = listener->next; i < end; i++) {
+    txf_input *input = listener->input;
+    bool failed = handler != listener->setup.handle;
+    for (size_t i = listener->next; i < end && input->ops->recall; i++) {
         const txf_message *message = message_at(listener, i);
         if (message->lane->running) {
             txf_checkpoint *to = txf_txn_move(txn, message->lane);
@@ -43,27 +70,50 @@ static txf_status handle_range(txf_listener *listener, size_t end, txf_handler *
             to->attempts = to->crashes = to->deaths = 0;
         }
     }
+    if (input->ops->before)
+        input->ops->before(input, txn, message_at(listener, listener->next), failed);
     for (size_t i = listener->next; i < end; i++) {
         const txf_message *message = message_at(listener, i);
         if (!message->lane->running) /* L3 */
             continue;
         txn->message = (int32_t)i;
-        txf_delivery delivery = {listener->input, message, message->lane->committed.attempts + 1,
-                                 handler == listener->setup.handle ? NULL : &listener->cause};
-        if (handler(context, txn, &delivery, error)) {
+        txf_delivery delivery = {input, message, message->lane->committed.attempts + 1,
+                                 failed ? &listener->cause : NULL};
+        if (input->bulk && !failed ? handle_parts(listener, delivery, error)
+                                   : handler(context, txn, &delivery, error)) {
             if (error->culprit == TXF_NO_CULPRIT)
                 error->culprit = txn->message;
             return error->status;
         }
     }
+    txn->message = TXF_NO_CULPRIT;
+    if (input->ops->consume)
+        return input->ops->consume(input, txn, message_at(listener, listener->next), end - listener->next, error);
     return TXF_OK;
+}
+
+/* `failure` is for the requests that have no reply, and is NULL if they have succeeded. */
+static void answer_range(txf_listener *listener, size_t end, bool committed, const txf_error *failure) {
+    txf_input *input = listener->input;
+    const txf_txn *txn = &listener->txn;
+    for (size_t i = listener->next, next_answer = 0; i < end && input->ops->answer; i++) {
+        const txf_reply *reply = NULL;
+        while (committed && next_answer < txn->answers.count && txn->answers.items[next_answer].message == (int32_t)i)
+            reply = &txn->answers.items[next_answer++].reply;
+        input->ops->answer(input, &listener->batch.messages.items[i], reply, reply ? NULL : failure);
+    }
 }
 
 /* Runs the messages from `next` to `end` in the transaction that is open, and ends it. */
 static txf_status commit_range(txf_listener *listener, size_t end, txf_handler *handler, void *context,
                                txf_error *error) {
     txf_txn *txn = &listener->txn;
-    TXF_RETURN_ON_ERROR(txf_txn_end(txn, handle_range(listener, end, handler, context, error), error));
+    if (txf_txn_end(txn, handle_range(listener, end, handler, context, error), error)) {
+        if (error->status == TXF_UNKNOWN || strcmp(error->code, TXF_PARTIAL_COMMIT) == 0)
+            answer_range(listener, end, false, error);
+        return error->status;
+    }
+    answer_range(listener, end, true, handler == listener->setup.handle ? NULL : &listener->cause);
     for (; listener->next < end; listener->next++) {
         txf_lane *lane = message_at(listener, listener->next)->lane;
         lane->held &= !lane->running;
@@ -196,21 +246,43 @@ static txf_status report_disposal(txf_listener *listener, const txf_message *mes
     return TXF_OK;
 }
 
+/* A request gets one attempt, and its sender the outcome. */
+static txf_status refuse_request(txf_listener *listener, txf_verdict verdict, txf_error *error) {
+    const txf_listener_setup *setup = &listener->setup;
+    bool is_clients_fault = error->status == TXF_INVALID || error->http_status;
+    txf_log_error(&listener->host->log, is_clients_fault ? TXF_LOG_INFO : TXF_LOG_WARN, setup->name, error, "%s failed",
+                  name_message(listener, message_at(listener, listener->next)));
+    if (verdict == TXF_VERDICT_ALONE && setup->recover && error->status != TXF_BLOCKED) {
+        give_up(listener, error, true);
+        return TXF_OK;
+    }
+    txf_log_redact_error(&listener->host->log, error);
+    answer_range(listener, listener->next + 1, false, verdict == TXF_VERDICT_ALONE ? error : &listener->cause);
+    listener->verdict = TXF_VERDICT_NONE;
+    listener->next++;
+    return TXF_OK;
+}
+
 static txf_status run_alone(txf_listener *listener, txf_verdict verdict, txf_error *error) {
     const txf_listener_setup *setup = &listener->setup;
     const txf_message *message = message_at(listener, listener->next);
     txf_handler *handler = verdict == TXF_VERDICT_BURY      ? txf_dead_letter
                            : verdict == TXF_VERDICT_RECOVER ? setup->recover
                                                             : setup->handle;
-    TXF_RETURN_ON_ERROR(txf_txn_begin(&listener->txn, true, error));
+    bool too_long_to_be_strict = listener->input->bulk && !setup->plan->catches && !setup->plan->irreversible;
+    TXF_RETURN_ON_ERROR(txf_txn_begin(&listener->txn, verdict != TXF_VERDICT_ALONE || !too_long_to_be_strict, error));
     void *context = verdict == TXF_VERDICT_BURY ? listener : setup->context;
     txf_status status = commit_range(listener, listener->next + 1, handler, context, error);
     if (status == TXF_OK) {
         listener->status.handled++;
+        if (setup->plan->irreversible) /* Only the number taken at a time, since each runs alone. */
+            listener->limit = TXF_MIN((size_t)LONE_BATCH, (size_t)setup->policy->max_messages);
         return verdict == TXF_VERDICT_ALONE ? TXF_OK : report_disposal(listener, message, verdict);
     }
     if (status == TXF_RERUN)
         return count_rerun(listener, 1, error);
+    if (listener->input->ops->answer && (status == TXF_BLOCKED || is_fault_of_message(status)))
+        return refuse_request(listener, verdict, error);
     if (status == TXF_BLOCKED) {
         make_wait(listener, "waiting at", BLOCKED_WAIT, error);
         return TXF_OK;

@@ -57,8 +57,15 @@ txf_value txf_json_get(const txf_json *json, const txf_selector *path, size_t de
 txf_status txf_json_set(txf_bytes *out, const txf_json *json, const txf_selector *path, size_t depth, txf_value value,
                         txf_arena *arena, txf_error *error);
 
+void txf_json_add_utf8(txf_buffer *out, txf_bytes text); /* A string that is known to be UTF-8. */
+
 /* These fail on a string that is not UTF-8. */
 txf_status txf_json_add_string(txf_buffer *out, txf_bytes text, txf_error *error);
 txf_status txf_json_add_value(txf_buffer *out, txf_value value, txf_error *error);
+/* `out` must end with an opening brace or a member. */
+txf_status txf_json_add_member(txf_buffer *out, txf_bytes name, txf_value value, txf_error *error);
+
+/* Parses text that was put together from values, since it may be nested deeper than any of them. */
+txf_status txf_json_as_value(txf_bytes text, txf_arena *arena, txf_value *out, txf_error *error);
 
 #endif

@@ -8,20 +8,43 @@ static bool needs_escape(char c) {
     return (unsigned char)c < ' ' || c == '"' || c == '\\';
 }
 
-txf_status txf_json_add_string(txf_buffer *out, txf_bytes text, txf_error *error) {
-    if (!txf_utf8_valid(text))
-        return txf_fail_coded(error, TXF_INVALID, "malformed", "cannot put a string that is not UTF-8 into JSON");
+void txf_json_add_utf8(txf_buffer *out, txf_bytes text) {
     txf_buffer_add_char(out, '"');
-    for (size_t i = 0; i < text.size; i++) {
-        char c = text.data[i];
-        if (!needs_escape(c))
-            txf_buffer_add_char(out, c);
-        else if (c == '"' || c == '\\' || c == '\n')
+    const char *end = text.data + text.size;
+    for (const char *at = text.data; at < end;) {
+        const char *plain = at;
+        while (at < end && !needs_escape(*at))
+            at++;
+        txf_buffer_add(out, txf_bytes_between(plain, at));
+        if (at == end)
+            break;
+        char c = *at++;
+        if (c == '"' || c == '\\' || c == '\n')
             txf_buffer_add(out, (txf_bytes){(const char[]){'\\', (char)(c == '\n' ? 'n' : c)}, 2});
         else
             txf_buffer_printf(out, "\\u%04x", (unsigned)c);
     }
     txf_buffer_add_char(out, '"');
+}
+
+txf_status txf_json_add_string(txf_buffer *out, txf_bytes text, txf_error *error) {
+    if (!txf_utf8_valid(text))
+        return txf_fail_coded(error, TXF_INVALID, "malformed", "cannot put a string that is not UTF-8 into JSON");
+    txf_json_add_utf8(out, text);
+    return TXF_OK;
+}
+
+txf_status txf_json_add_member(txf_buffer *out, txf_bytes name, txf_value value, txf_error *error) {
+    txf_buffer_add_text(out, out->data[out->size - 1] == '{' ? "" : ",");
+    TXF_RETURN_ON_ERROR(txf_json_add_string(out, name, error));
+    txf_buffer_add_char(out, ':');
+    return txf_json_add_value(out, value, error);
+}
+
+txf_status txf_json_as_value(txf_bytes text, txf_arena *arena, txf_value *out, txf_error *error) {
+    txf_json json;
+    TXF_RETURN_ON_ERROR(txf_json_parse(&json, text, arena, error));
+    *out = txf_json_get(&json, NULL, 0, arena);
     return TXF_OK;
 }
 

@@ -16,6 +16,8 @@ static inline int txf_position_compare(txf_position a, txf_position b) {
     return (a.minor > b.minor) - (a.minor < b.minor);
 }
 
+typedef enum txf_format { TXF_FORMAT_JSON, TXF_FORMAT_TEXT, TXF_FORMAT_CSV } txf_format;
+
 typedef struct txf_message {
     txf_bytes key, raw;
     txf_position after; /* Where reading resumes once this message has committed. */

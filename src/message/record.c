@@ -1,5 +1,19 @@
 #include "message/record.h"
 
+#include "base/text.h"
+
+enum { LONGEST_NAME = 249 };
+
+txf_status txf_validate_topic(txf_bytes name, txf_error *error) {
+    bool legal = name.size > 0 && name.size <= LONGEST_NAME && !txf_is_one_of(name, ". ..");
+    for (size_t i = 0; i < name.size && legal; i++)
+        legal = txf_is_name_part(name.data[i]) || name.data[i] == '.' || name.data[i] == '-';
+    if (legal)
+        return TXF_OK;
+    txf_error_set(error, TXF_INVALID, "topic", "\"%.*s\" cannot be the name of a topic or queue", TXF_SHOW(name));
+    return txf_error_hint(error, "Use 1 to 249 letters, digits, dots, hyphens and underscores.");
+}
+
 const txf_header *txf_headers_find(txf_headers headers, txf_bytes name) {
     for (size_t i = headers.count; i-- > 0;)
         if (txf_bytes_equal(headers.items[i].name, name))

@@ -32,7 +32,7 @@ void txf_headers_encode(txf_buffer *out, txf_headers headers) {
     }
 }
 
-static txf_headers read_headers(txf_reader *reader, txf_arena *arena) {
+txf_headers txf_headers_decode(txf_reader *reader, txf_arena *arena) {
     size_t count = txf_read_integer(reader, 4);
     if (count > reader->rest.size / 8) {
         reader->overrun = true;
@@ -75,7 +75,7 @@ static void read_record(txf_reader *reader, txf_record *record, txf_arena *arena
     record->dead_letter = flags & DEAD_LETTER;
     record->partition = flags & PARTITION ? (int32_t)txf_read_integer(reader, 4) : TXF_ANY_PARTITION;
     record->timestamp = flags & TIMESTAMP ? (int64_t)txf_read_integer(reader, 8) : 0;
-    record->headers = flags & HEADERS ? read_headers(reader, arena) : (txf_headers){0};
+    record->headers = flags & HEADERS ? txf_headers_decode(reader, arena) : (txf_headers){0};
     record->spread = flags & SPREAD ? (uint16_t)txf_read_integer(reader, 2) : 0;
     record->key = flags & SPREAD ? TXF_NULL_BYTES : read_bytes(reader);
     record->value = read_bytes(reader);

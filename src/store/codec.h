@@ -19,5 +19,6 @@ txf_status txf_records_decode(txf_bytes encoded, txf_arena *arena, txf_record_vi
                               txf_error *error);
 
 void txf_headers_encode(txf_buffer *out, txf_headers headers);
+txf_headers txf_headers_decode(txf_reader *reader, txf_arena *arena);
 
 #endif

@@ -1,6 +1,7 @@
 #include "store/db.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 
 #include "base/text.h"
 
@@ -35,13 +36,46 @@ static txf_status set_up(txf_db *db, txf_arena *arena, txf_error *error) {
     return TXF_OK;
 }
 
+typedef struct schema_once {
+    pthread_mutex_t mutex;
+    bool done;
+} schema_once;
+
+txf_status txf_db_init_resource(txf_resource *resource, txf_error *error) {
+    (void)error;
+    schema_once *once = resource->shared = txf_alloc(sizeof *once);
+    pthread_mutex_init(&once->mutex, NULL);
+    return TXF_OK;
+}
+
+void txf_db_free_resource(txf_resource *resource) {
+    pthread_mutex_destroy(&((schema_once *)resource->shared)->mutex);
+    free(resource->shared);
+}
+
+txf_status txf_db_run_schema(txf_db *db, const txf_resource *resource, const char *schema, txf_error *error) {
+    schema_once *once = resource->shared;
+    pthread_mutex_lock(&once->mutex);
+    txf_status status = schema && !once->done ? db->ops->script(db, schema, error) : TXF_OK;
+    once->done = status == TXF_OK;
+    pthread_mutex_unlock(&once->mutex);
+    if (status == TXF_OK)
+        return TXF_OK;
+    txf_error_prefix(error, "the schema of database \"%s\" failed", resource->name);
+    if (strstr(error->message, "already exists"))
+        txf_error_hint(error, "It runs at every start, so write IF NOT EXISTS.");
+    bool may_pass = status == TXF_OUTAGE || status == TXF_RERUN || strcmp(error->code, TXF_SQLSTATE_LOCK_TIMEOUT) == 0;
+    return txf_error_reclass(error, may_pass ? TXF_OUTAGE : TXF_STOP);
+}
+
 txf_status txf_db_ensure(txf_db **db, txf_resource *resource, txf_error *error) {
     if (*db && !(*db)->broken)
         return TXF_OK;
     txf_db_close(db);
-    TXF_RETURN_ON_ERROR(resource->type->connect(db, resource, error));
     txf_arena arena = {0};
-    txf_status status = set_up(*db, &arena, error);
+    txf_status status = resource->type->connect(db, resource, error);
+    if (status == TXF_OK)
+        status = set_up(*db, &arena, error);
     txf_arena_free(&arena);
     if (status != TXF_OK)
         txf_db_close(db);

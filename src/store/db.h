@@ -8,11 +8,7 @@ enum { TXF_SCHEMA_VERSION = 1 };
 
 #define TXF_SQLSTATE_DEADLOCK "40P01"
 #define TXF_SQLSTATE_DUPLICATE "23505"
-
-typedef struct txf_rows {
-    size_t count, columns;
-    txf_bytes *cells; /* Each has a zero byte after it. */
-} txf_rows;
+#define TXF_SQLSTATE_LOCK_TIMEOUT "55P03"
 
 static inline txf_bytes txf_cell(const txf_rows *rows, size_t row, size_t column) {
     TXF_CHECK(row < rows->count && column < rows->columns);
@@ -21,13 +17,6 @@ static inline txf_bytes txf_cell(const txf_rows *rows, size_t row, size_t column
 
 int64_t txf_cell_integer(const txf_rows *rows, size_t row, size_t column); /* Null is 0. */
 
-typedef struct txf_call {
-    const txf_statement *statement;
-    const txf_bytes *arguments;
-    txf_rows *rows;  /* NULL if they are not wanted. */
-    int32_t message; /* Or TXF_NO_CULPRIT, in txflow's own calls. */
-} txf_call;
-
 /* The comments give the parameters, and after the arrow the columns returned. */
 typedef struct txf_dialect {
     const char *create_tables;
@@ -35,6 +24,7 @@ typedef struct txf_dialect {
     txf_statement read_schema; /* -> version, id */
 
     txf_statement begin, commit;
+    txf_statement savepoint, release, rollback_to, ping;
     txf_statement share_turn, take_turn; /* flow */
 
     /* flow, source -> epoch, origin, major, minor, attempts, crashes, deaths */
@@ -44,7 +34,7 @@ typedef struct txf_dialect {
     txf_statement move_position;
 
     txf_statement find_ids;   /* flow, ids -> the place in the list, from 1, of each that is known */
-    txf_statement digest_ids; /* ids -> the SHA-256 of each, in order */
+    txf_statement digest_ids; /* ids -> the SHA-256 of each, in order. No text if any id can be a key. */
     txf_statement insert_id;  /* flow, id */
 
     txf_statement insert_dead_letter; /* flow, source, key, value, headers, code, error */
@@ -57,6 +47,17 @@ typedef struct txf_dialect {
     txf_statement trim_journal;   /* flow, sink, published seq */
     txf_statement journal_depth;  /* flow -> sink, rows, bytes, for each sink with unpublished rows */
 
+    txf_statement enqueue;       /* queue, key, value, headers */
+    txf_statement enqueue_later; /* queue, key, value, headers, milliseconds */
+    txf_statement read_queue;   /* queue, most rows, most bytes -> DUE/ID, key, value, headers, of those that are due */
+    txf_statement browse_queue; /* queue, last due seen, last id seen, latest due -> DUE/ID, value */
+    txf_statement dequeue;      /* queue, due, ids */
+    txf_statement queue_span;   /* queue -> the lowest and the highest id that is due */
+
+    txf_statement plan_append; /* flow, path, seq, length -> seq, length, as noted for this or a later row */
+
+    txf_statement
+        keep_lease; /* The same -> 1 if it is held, 0 if by another, or no row. No text if that is not cheaper. */
     txf_statement take_lease; /* name, owner, seconds -> a row if it is held */
     txf_statement drop_lease; /* name, owner */
 } txf_dialect;
@@ -79,8 +80,27 @@ struct txf_db {
     const txf_dialect *dialect;
     const txf_statement *failed;
     bool broken;
+    bool one_unit;        /* The calls' messages are parts of one, so constraints wait for the commit. */
+    struct txf_db *outer; /* A connection of this thread whose open transaction waits for this one. May be NULL. */
     char id[TXF_IDENTITY_SIZE]; /* Of txflow's tables in this database. */
 };
+
+#define TXF_DATABASE_OPTIONS(config)                                                                                   \
+    {.key = "lock_timeout",                                                                                            \
+     .type = TXF_OPTION_DURATION,                                                                                      \
+     .offset = offsetof(config, lock_timeout),                                                                         \
+     .fallback = "10s",                                                                                                \
+     .doc = "How long a statement waits for a lock."},                                                                 \
+    {                                                                                                                  \
+        .key = "schema", .type = TXF_OPTION_SCRIPT, .offset = offsetof(config, schema),                                \
+        .doc = "SQL that is run at every start, in one transaction."                                                   \
+    }
+
+txf_status txf_db_init_resource(txf_resource *resource, txf_error *error);
+void txf_db_free_resource(txf_resource *resource);
+
+/* Runs it only on the first connection that this process makes to the resource. */
+txf_status txf_db_run_schema(txf_db *db, const txf_resource *resource, const char *schema, txf_error *error);
 
 /* Makes *db a working connection, to a database that has txflow's tables. */
 txf_status txf_db_ensure(txf_db **db, txf_resource *resource, txf_error *error);

@@ -28,6 +28,10 @@ bool txf_inbox_is_first(txf_inbox *inbox, txf_bytes id);
 txf_status txf_inbox_flush(txf_inbox *inbox, txf_db *db, txf_bytes flow, txf_calls *calls, txf_arena *arena,
                            txf_error *error);
 
+/* Looks up one id at once, among this transaction's own claims too, and appends its claim if it is new. */
+txf_status txf_inbox_claim_now(txf_db *db, txf_bytes flow, txf_bytes id, bool *first, txf_calls *calls,
+                               txf_arena *arena, txf_error *error);
+
 void txf_inbox_rollback(txf_inbox *inbox);
 void txf_inbox_free(txf_inbox *inbox); /* Leaves it empty and usable. */
 

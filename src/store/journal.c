@@ -1,8 +1,5 @@
 #include "store/journal.h"
 
-#include <pthread.h>
-#include <time.h>
-
 enum { WAIT_ABOVE_BYTES = 6 * 1024 * 1024, DROP_ABOVE_BYTES = 24 * 1024 * 1024 };
 #define LONGEST_WAIT_FOR_ROOM (500 * TXF_MILLISECOND)
 
@@ -17,11 +14,7 @@ struct txf_journal {
 
 txf_journal *txf_journal_new(void) {
     txf_journal *journal = txf_alloc(sizeof *journal);
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&journal->changed, &attributes);
-    pthread_condattr_destroy(&attributes);
+    txf_condition_init(&journal->changed);
     pthread_mutex_init(&journal->mutex, NULL);
     return journal;
 }
@@ -37,13 +30,6 @@ void txf_journal_row_free(txf_journal_row *row) {
     if (row)
         txf_buffer_free(&row->records);
     free(row);
-}
-
-static struct timespec deadline_after(txf_time wait) {
-    struct timespec at;
-    clock_gettime(CLOCK_MONOTONIC, &at);
-    txf_time micros = at.tv_nsec / 1000 + wait;
-    return (struct timespec){at.tv_sec + micros / TXF_SECOND, micros % TXF_SECOND * 1000};
 }
 
 static txf_journal_row *pop(txf_journal *journal) {
@@ -77,7 +63,7 @@ void txf_journal_post(txf_journal *journal, txf_journal_row *row) {
 }
 
 void txf_journal_wait_for_room(txf_journal *journal) {
-    struct timespec deadline = deadline_after(LONGEST_WAIT_FOR_ROOM);
+    struct timespec deadline = txf_deadline_after(LONGEST_WAIT_FOR_ROOM);
     pthread_mutex_lock(&journal->mutex);
     while (journal->bytes > WAIT_ABOVE_BYTES && !journal->stalled)
         journal->stalled = pthread_cond_timedwait(&journal->changed, &journal->mutex, &deadline) != 0;
@@ -93,7 +79,7 @@ void txf_journal_accept(txf_journal *journal, bool accepting) {
 }
 
 txf_journal_row *txf_journal_collect(txf_journal *journal, uint64_t seq, txf_time wait, bool *later) {
-    struct timespec deadline = deadline_after(wait);
+    struct timespec deadline = txf_deadline_after(wait);
     pthread_mutex_lock(&journal->mutex);
     do {
         while (journal->first && journal->first->position.major < seq)

@@ -29,5 +29,6 @@ txf_journal_row *txf_journal_collect(txf_journal *journal, uint64_t seq, txf_tim
 
 /* The journal as an input. Each message is one row, in the form of store/codec.h. */
 txf_input *txf_journal_open_input(const txf_plan *plan, const txf_sink *sink);
+txf_db *txf_journal_connection(const txf_input *input);
 
 #endif

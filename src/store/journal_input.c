@@ -15,6 +15,7 @@ typedef struct journal_input {
     txf_leased_input leased;
     txf_journal *journal;
     txf_bytes flow, sink;
+    bool has_marker; /* Otherwise the publisher's position is in this database. */
     char source[128];
     char head_id[TXF_IDENTITY_SIZE];
     uint64_t next_seq, trimmed_seq, goal_seq;
@@ -135,7 +136,7 @@ static txf_status recall(txf_input *input, txf_error *error) {
         return txf_fail(error, TXF_OUTAGE, "the journal's head has been replaced");
     txf_bookmark *bookmark = &self->leased.lane.bookmark;
     *bookmark = (txf_bookmark){.checkpoint = {.known = true, .origin = "journal", .position = now.published}};
-    if (now.published.major)
+    if (now.published.major && self->has_marker)
         snprintf(bookmark->decider, sizeof bookmark->decider, TXF_MARKER_DECIDER);
     self->trimmed_seq = now.published.major;
     return TXF_OK;
@@ -195,8 +196,11 @@ static txf_status reached_goal(txf_input *input, bool *reached, txf_error *error
 static void close_input(txf_input *input) {
     journal_input *self = (journal_input *)input;
     txf_journal_accept(self->journal, false);
-    txf_lease_free(&self->leased);
-    free(self);
+    txf_lease_close(input);
+}
+
+txf_db *txf_journal_connection(const txf_input *input) {
+    return ((const txf_leased_input *)input)->db;
 }
 
 txf_input *txf_journal_open_input(const txf_plan *plan, const txf_sink *sink) {
@@ -218,6 +222,7 @@ txf_input *txf_journal_open_input(const txf_plan *plan, const txf_sink *sink) {
     txf_lease_init(&self->leased, &ops, plan->decider, plan->flow, lease);
     snprintf(self->source, sizeof self->source, "journal/%s", sink->broker->name);
     self->journal = sink->journal;
+    self->has_marker = !sink->broker->type->deliver;
     self->flow = txf_bytes_of(plan->flow);
     self->sink = txf_bytes_of(sink->broker->name);
     self->poll_interval = SLOWEST_POLL;

@@ -1,6 +1,6 @@
 #include "store/lease.h"
 
-#define LEASE_SECONDS "8"
+#define LEASE_SECONDS "6"
 #define RENEW_EVERY TXF_SECOND
 #define ASK_EVERY (200 * TXF_MILLISECOND)
 
@@ -22,7 +22,14 @@ txf_status txf_lease_query(txf_leased_input *input, const txf_statement *stateme
 static txf_status ask(txf_leased_input *input, bool *granted, txf_error *error) {
     txf_rows rows;
     txf_bytes arguments[] = {txf_bytes_of(input->name), txf_bytes_of(input->owner), TXF_LITERAL(LEASE_SECONDS)};
-    TXF_RETURN_ON_ERROR(txf_lease_query(input, &input->db->dialect->take_lease, arguments, &rows, error));
+    const txf_dialect *dialect = input->resource->type->dialect;
+    if (dialect->keep_lease.text) {
+        TXF_RETURN_ON_ERROR(txf_lease_query(input, &dialect->keep_lease, arguments, &rows, error));
+        *granted = rows.count && txf_cell_integer(&rows, 0, 0);
+        if (rows.count)
+            return TXF_OK;
+    }
+    TXF_RETURN_ON_ERROR(txf_lease_query(input, &dialect->take_lease, arguments, &rows, error));
     *granted = rows.count > 0;
     return TXF_OK;
 }
@@ -31,7 +38,8 @@ static txf_status report_loss(const txf_leased_input *input, txf_error *error) {
     return txf_fail(error, TXF_OUTAGE, "another instance took the lease \"%s\"", input->name);
 }
 
-txf_status txf_lease_renew(txf_leased_input *input, txf_error *error) {
+txf_status txf_lease_renew(txf_input *leased, txf_error *error) {
+    txf_leased_input *input = (txf_leased_input *)leased;
     txf_host *host = input->resource->host;
     bool granted = false;
     if (txf_now(host) < input->check_at)
@@ -74,6 +82,10 @@ txf_status txf_lease_keep(txf_leased_input *input, txf_error *error) {
     return was_held && !input->held ? report_loss(input, error) : TXF_OK;
 }
 
+txf_status txf_lease_tend(txf_input *leased, txf_error *error) {
+    return txf_lease_keep((txf_leased_input *)leased, error);
+}
+
 void txf_lease_offer_lane(txf_leased_input *input, const char *source, const char *identity) {
     TXF_CHECK(input->held);
     input->lane = (txf_lane){.source = source, .identity = identity};
@@ -81,7 +93,8 @@ void txf_lease_offer_lane(txf_leased_input *input, const char *source, const cha
     input->base.generation++;
 }
 
-void txf_lease_free(txf_leased_input *input) {
+void txf_lease_close(txf_input *leased) {
+    txf_leased_input *input = (txf_leased_input *)leased;
     if (input->held) {
         txf_error ignored; /* The lease expires anyway. */
         txf_bytes arguments[] = {txf_bytes_of(input->name), txf_bytes_of(input->owner)};
@@ -90,4 +103,5 @@ void txf_lease_free(txf_leased_input *input) {
     txf_db_close(&input->db);
     txf_arena_free(&input->scratch);
     free(input->name);
+    free(input);
 }

@@ -25,7 +25,9 @@ void txf_lease_init(txf_leased_input *input, const txf_input_ops *ops, txf_resou
 txf_status txf_lease_keep(txf_leased_input *input, txf_error *error);
 
 /* Only renews, for use in the middle of a long call: the lane and `scratch` stay as they are. */
-txf_status txf_lease_renew(txf_leased_input *input, txf_error *error);
+txf_status txf_lease_renew(txf_input *leased, txf_error *error);
+
+txf_status txf_lease_tend(txf_input *leased, txf_error *error); /* txf_lease_keep(), as an input's operation. */
 
 /* Makes the lane the listener's to claim. The lease must be held. */
 void txf_lease_offer_lane(txf_leased_input *input, const char *source, const char *identity);
@@ -34,6 +36,7 @@ void txf_lease_offer_lane(txf_leased_input *input, const char *source, const cha
 txf_status txf_lease_query(txf_leased_input *input, const txf_statement *statement, const txf_bytes *arguments,
                            txf_rows *rows, txf_error *error);
 
-void txf_lease_free(txf_leased_input *input);
+/* Gives up the lease, and frees the input, whose first member it must be. */
+void txf_lease_close(txf_input *leased);
 
 #endif

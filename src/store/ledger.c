@@ -1,10 +1,11 @@
 /* One transaction goes to the database in this order, in as few round trips as the driver can manage:
- * BEGIN, the turn, the positions (which fence), the inbox, the flow's SQL, the journal, COMMIT. */
+ * BEGIN, the turn, the positions (which fence), the inbox, the flow's SQL, its queues, the journal, COMMIT. */
 #include "store/ledger.h"
 
 #include "store/codec.h"
 #include "store/inbox.h"
 #include "store/journal.h"
+#include "store/queue.h"
 #include "txn/txn.h"
 
 #define TAKE_TURNS_FOR (30 * TXF_SECOND)
@@ -21,6 +22,7 @@ typedef struct ledger {
     txf_calls steps; /* The flow's, not yet sent. */
     txf_calls calls; /* What the next round trip sends. */
     bool begun;
+    int savepoints; /* That the database has. Going back to one set before BEGIN is a rollback. */
     txf_time turns_until, check_depth_at;
 } ledger;
 
@@ -53,6 +55,8 @@ static txf_status prepare(txf_session *session, txf_error *error) {
     ledger *self = (ledger *)session;
     if (self->db->broken)
         return txf_fail(error, TXF_OUTAGE, "lost the connection to database \"%s\"", self->resource->name);
+    if (self->plan->publishes || self->plan->is_part)
+        return TXF_OK;
     for (size_t i = 0; i < self->plan->sink_count; i++)
         txf_journal_wait_for_room(self->plan->sinks[i].journal);
     if (txf_now(self->resource->host) < self->check_depth_at)
@@ -129,32 +133,55 @@ static void add_move(ledger *self, txf_txn *txn, const txf_move *move) {
     add_call(&self->calls, txn, &self->db->dialect->move_position, arguments, NULL);
 }
 
-static txf_status gather(ledger *self, txf_txn *txn, txf_error *error) {
+static void add_plain_call(ledger *self, const txf_statement *statement) {
+    *TXF_APPEND(self->calls) = (txf_call){statement, NULL, NULL, TXF_NO_CULPRIT};
+}
+
+static txf_status gather(ledger *self, txf_txn *txn, bool guarded, txf_error *error) {
     const txf_dialect *dialect = self->db->dialect;
     self->calls.count = 0;
     if (!self->begun) {
         bool alone = txf_now(self->resource->host) < self->turns_until;
-        add_call(&self->calls, txn, &dialect->begin, &self->flow, NULL);
-        add_call(&self->calls, txn, alone ? &dialect->take_turn : &dialect->share_turn, &self->flow, NULL);
+        add_plain_call(self, &dialect->begin);
+        if (!self->plan->irreversible) /* A turn would be held across other transactions. */
+            add_call(&self->calls, txn, alone ? &dialect->take_turn : &dialect->share_turn, &self->flow, NULL);
         for (size_t i = 0; i < txn->moves.count; i++)
             add_move(self, txn, &txn->moves.items[i]);
     }
     TXF_RETURN_ON_ERROR(txf_inbox_flush(&self->inbox, self->db, self->flow, &self->calls, &txn->arena, error));
+    if (guarded)
+        add_plain_call(self, &dialect->savepoint);
     for (size_t i = 0; i < self->steps.count; i++)
         *TXF_APPEND(self->calls) = self->steps.items[i];
     self->steps.count = 0;
+    if (guarded)
+        add_plain_call(self, &dialect->release);
     return TXF_OK;
+}
+
+static txf_db *outer_connection(const ledger *self, const txf_txn *txn) {
+    for (txf_txn *outer = txn->outer; outer; outer = outer->outer) {
+        for (size_t i = 0; i <= outer->plan->part_count; i++) {
+            const txf_txn *each = i < outer->plan->part_count ? &outer->parts[i] : outer;
+            if (each->plan->decider == self->resource && ((ledger *)each->decider)->begun)
+                return ((ledger *)each->decider)->db;
+        }
+    }
+    return NULL;
 }
 
 static txf_status send_calls(ledger *self, txf_txn *txn, txf_error *error) {
     txf_db *db = self->db;
     self->begun = true;
+    db->one_unit = txn->bulk;
+    db->outer = outer_connection(self, txn);
     txf_status status = db->ops->run(db, self->calls.items, self->calls.count, txn->strict, &txn->arena, error);
+    db->outer = NULL;
     if (status == TXF_RERUN && strcmp(error->code, TXF_SQLSTATE_DEADLOCK) == 0)
         self->turns_until = txf_now(self->resource->host) + TAKE_TURNS_FOR;
     if (status == TXF_OK || status == TXF_RERUN || status == TXF_UNKNOWN || db->broken)
         return status;
-    if (db->failed->place || db->failed == &db->dialect->commit)
+    if (db->failed->place || db->failed == &db->dialect->commit || strcmp(error->code, TXF_SELF_DEADLOCK) == 0)
         return status;
     if (db->failed == &db->dialect->insert_id && strcmp(error->code, TXF_SQLSTATE_DUPLICATE) == 0)
         return txf_error_reclass(error, TXF_RERUN);
@@ -164,10 +191,51 @@ static txf_status send_calls(ledger *self, txf_txn *txn, txf_error *error) {
     return txf_error_reclass(error, TXF_OUTAGE);
 }
 
+static txf_status end_savepoint(ledger *self, txf_txn *txn, bool undo, txf_error *error) {
+    self->calls.count = 0;
+    if (undo)
+        add_plain_call(self, &self->db->dialect->rollback_to);
+    add_plain_call(self, &self->db->dialect->release);
+    return send_calls(self, txn, error);
+}
+
 static txf_status flush(txf_session *session, txf_txn *txn, txf_error *error) {
     ledger *self = (ledger *)session;
-    TXF_RETURN_ON_ERROR(gather(self, txn, error));
-    return send_calls(self, txn, error);
+    bool guarded = txn->guards > 0;
+    TXF_RETURN_ON_ERROR(gather(self, txn, guarded, error));
+    txf_status status = send_calls(self, txn, error);
+    if (!guarded || (status != TXF_FAILED && status != TXF_INVALID))
+        return status;
+    txf_error failure = *error;
+    TXF_RETURN_ON_ERROR(end_savepoint(self, txn, true, error));
+    *error = failure;
+    return status;
+}
+
+static void undo_all(ledger *self) {
+    if (self->begun && !self->db->broken)
+        self->db->ops->rollback(self->db);
+    self->begun = false;
+}
+
+/* Before the first statement none is sent, so that a `try` alone takes no lock. */
+static txf_status savepoint(txf_session *session, txf_txn *txn, txf_savepoint what, txf_error *error) {
+    ledger *self = (ledger *)session;
+    if (what == TXF_SAVEPOINT_SET && !self->begun)
+        return TXF_OK;
+    if (what == TXF_SAVEPOINT_SET) {
+        self->savepoints++;
+        self->calls.count = 0;
+        add_plain_call(self, &self->db->dialect->savepoint);
+        return send_calls(self, txn, error);
+    }
+    if (self->savepoints > 0) {
+        self->savepoints--;
+        return end_savepoint(self, txn, what == TXF_SAVEPOINT_UNDO, error);
+    }
+    if (what == TXF_SAVEPOINT_UNDO)
+        undo_all(self);
+    return TXF_OK;
 }
 
 static txf_status add_journal_row(ledger *self, txf_txn *txn, size_t sink, txf_journal_row *row, txf_rows *seq,
@@ -183,51 +251,83 @@ static txf_status add_journal_row(ledger *self, txf_txn *txn, size_t sink, txf_j
     return TXF_OK;
 }
 
-static txf_status commit(txf_session *session, txf_txn *txn, txf_error *error) {
-    ledger *self = (ledger *)session;
+static txf_status send_everything(ledger *self, txf_txn *txn, bool commit, txf_error *error) {
     txf_journal_row *rows[TXF_MAX_SINKS] = {0};
     txf_rows seqs[TXF_MAX_SINKS] = {0};
-    txf_status status = gather(self, txn, error);
+    txf_status status = gather(self, txn, false, error);
+    for (size_t i = 0; i < txn->queued.count; i++)
+        *TXF_APPEND(self->calls) = txf_queue_call(self->db->dialect, &txn->queued.items[i], &txn->arena);
     for (size_t i = 0; i < self->plan->sink_count && status == TXF_OK; i++) {
         if (txn->staged[i].count) {
             rows[i] = txf_alloc(sizeof *rows[i]);
             status = add_journal_row(self, txn, i, rows[i], &seqs[i], error);
         }
     }
-    if (status == TXF_OK) {
-        add_call(&self->calls, txn, &self->db->dialect->commit, &self->flow, NULL);
+    if (commit)
+        add_plain_call(self, &self->db->dialect->commit);
+    if (status == TXF_OK && self->calls.count)
         status = send_calls(self, txn, error);
-    }
     for (size_t i = 0; i < self->plan->sink_count; i++) {
-        if (rows[i] && status == TXF_OK) {
+        if (rows[i] && commit && status == TXF_OK) {
             rows[i]->position.major = (uint64_t)txf_cell_integer(&seqs[i], 0, 0);
             txf_journal_post(self->plan->sinks[i].journal, rows[i]);
         } else {
             txf_journal_row_free(rows[i]);
         }
     }
-    if (status == TXF_OK) {
-        self->begun = false;
-        txf_inbox_free(&self->inbox);
-    }
     return status;
+}
+
+static txf_status spill(txf_session *session, txf_txn *txn, txf_error *error) {
+    return send_everything((ledger *)session, txn, false, error);
+}
+
+static bool has_work(const ledger *self, const txf_txn *txn) {
+    size_t count = txn->moves.count + txn->queued.count + self->steps.count + self->inbox.pending.count;
+    for (size_t i = 0; i < self->plan->sink_count; i++)
+        count += txn->staged[i].count;
+    return self->begun || count;
+}
+
+static txf_status commit(txf_session *session, txf_txn *txn, txf_error *error) {
+    ledger *self = (ledger *)session;
+    if (has_work(self, txn))
+        TXF_RETURN_ON_ERROR(send_everything(self, txn, true, error));
+    self->begun = false;
+    txf_inbox_free(&self->inbox);
+    return TXF_OK;
 }
 
 static void rollback(txf_session *session) {
     ledger *self = (ledger *)session;
-    if (self->begun && !self->db->broken)
-        self->db->ops->rollback(self->db);
-    self->begun = false;
+    undo_all(self);
     self->steps.count = 0;
+    self->savepoints = 0;
     txf_inbox_rollback(&self->inbox);
 }
 
-static void sql(txf_session *session, txf_txn *txn, const txf_statement *statement, const txf_bytes *arguments) {
-    *TXF_APPEND(((ledger *)session)->steps) = (txf_call){statement, arguments, NULL, txn->message};
+static void ping(txf_session *session) {
+    ledger *self = (ledger *)session;
+    txf_arena arena = {0};
+    txf_error ignored; /* The next statement finds a lost connection too. */
+    if (self->begun && !self->db->broken)
+        txf_db_query(self->db, &self->db->dialect->ping, NULL, NULL, &arena, &ignored);
+    txf_arena_free(&arena);
 }
 
-static bool is_first(txf_session *session, txf_bytes id) {
-    return txf_inbox_is_first(&((ledger *)session)->inbox, id);
+static void sql(txf_session *session, const txf_call *call) {
+    *TXF_APPEND(((ledger *)session)->steps) = *call;
+}
+
+/* Looking ahead rests on running the batch again, which one long or strict transaction cannot afford. */
+static txf_status dedupe(txf_session *session, txf_txn *txn, txf_bytes id, bool *first, txf_error *error) {
+    ledger *self = (ledger *)session;
+    if (!txn->strict && !txn->bulk) {
+        *first = txf_inbox_is_first(&self->inbox, id);
+        return TXF_OK;
+    }
+    TXF_RETURN_ON_ERROR(txf_inbox_claim_now(self->db, self->flow, id, first, &self->steps, &txn->arena, error));
+    return *first ? flush(session, txn, error) : TXF_OK;
 }
 
 static void bury(txf_session *session, txf_txn *txn, const char *source, const txf_record *letter,
@@ -268,9 +368,12 @@ txf_session *txf_ledger_open(txf_resource *database, const txf_plan *plan) {
         .commit = commit,
         .rollback = rollback,
         .sql = sql,
-        .is_first = is_first,
+        .dedupe = dedupe,
         .bury = bury,
         .flush = flush,
+        .spill = spill,
+        .savepoint = savepoint,
+        .ping = ping,
     };
     ledger *self = txf_alloc(sizeof *self);
     *self = (ledger){.base.ops = &ops, .resource = database, .plan = plan, .flow = txf_bytes_of(plan->flow)};

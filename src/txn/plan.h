@@ -4,7 +4,7 @@
 
 #include "txn/resource.h"
 
-enum { TXF_MAX_SINKS = 8 };
+enum { TXF_MAX_SINKS = 8, TXF_MAX_PARTS = 8 };
 
 typedef struct txf_write {
     txf_resource *resource;
@@ -17,6 +17,7 @@ typedef struct txf_needs {
     const txf_write *writes;
     size_t write_count;
     bool dead_letters;
+    bool dead_letter_queue; /* The input is a queue table, with another beside it for its dead letters. */
 } txf_needs;
 
 typedef struct txf_sink {
@@ -30,10 +31,29 @@ typedef struct txf_plan {
     txf_sink sinks[TXF_MAX_SINKS];
     size_t sink_count;
     txf_resource *dead_letters; /* NULL if the flow writes none. */
+    bool dead_letter_queue;
+
+    /* Under `commit: ordered`, one plan for each resource that commits before the decider does, in order. */
+    const struct txf_plan *parts;
+    size_t part_count;
+
+    bool
+        irreversible; /* A run has effects that no rollback undoes, so messages run alone and are not run again idly. */
+    bool catches;     /* An error must come from the very step that caused it. */
+    bool cannot_wait; /* Someone is waiting for an answer, so output is accepted while its broker is away. */
+    bool is_part;     /* Of an ordered commit. It has no journal. */
+    bool publishes;   /* It empties the journal, and adds nothing to it. */
 } txf_plan;
 
 /* Pure. Refuses resources that cannot commit together. */
 txf_status txf_plan_make(txf_plan *out, const txf_needs *needs, txf_error *error);
+
+/* Pure. The plan of `commit: ordered`: the resources that are written commit one after another, and the input's
+ * position with the last of them or after it. `first` names those that go before the rest. */
+txf_status txf_plan_make_ordered(txf_plan *out, const txf_needs *needs, txf_resource *const *first, size_t first_count,
+                                 txf_arena *arena, txf_error *error);
+
+txf_status txf_plan_add_sink(txf_plan *plan, txf_resource *broker, txf_error *error);
 
 /* Whether output goes through the decider's journal, and so appears just after its commit. */
 static inline bool txf_plan_is_journaled(const txf_plan *plan) {

@@ -7,7 +7,8 @@
 #include "base/option.h"
 #include "txn/session.h"
 
-typedef enum txf_role { TXF_DATABASE, TXF_BROKER } txf_role;
+/* A local resource, such as the HTTP server, keeps nothing. It decides only when nothing is written. */
+typedef enum txf_role { TXF_DATABASE, TXF_BROKER, TXF_LOCAL } txf_role;
 
 /* Shared by all threads. */
 typedef struct txf_resource {
@@ -16,6 +17,7 @@ typedef struct txf_resource {
     const void *config; /* Filled from the type's options. */
     void *shared;       /* The driver's own. */
     txf_host *host;
+    int64_t commit_order; /* Lower first, under `commit: ordered`. */
 } txf_resource;
 
 /* Where `check --connect` collects what the servers lack. */
@@ -30,20 +32,27 @@ typedef struct txf_input_spec {
     const void *config; /* Filled from the type's options. */
     const char *name;   /* The topic or table. */
     const char *flow;   /* Its id, which names what is stored. */
-    bool decides;       /* The input's resource is the flow's decider. */
+    txf_format format;
+    bool decides; /* The input's resource is the flow's decider. */
 } txf_input_spec;
 
 typedef struct txf_input_type {
     const char *key;
     const txf_option *options;
     size_t config_size;
+    const char *doc;
     bool one_lane;
-    bool pauses_on_failure;                                               /* By default. */
+    bool reads_csv;
+    bool one_to_a_flow;
+    bool answers;               /* Its messages are requests. */
+    bool needs_database;        /* It keeps its position in one, which therefore decides. */
+    bool has_dead_letter_queue; /* Beside it, on the same resource. */
+    bool pauses_on_failure;     /* By default. */
     txf_status (*validate)(const txf_input_spec *spec, txf_error *error); /* May be NULL. */
-    /* The name under which the server knows this reader, or NULL if it is always the flow's own. */
+    /* The name under which the server knows this reader, or NULL if it is always the flow's own. May be NULL. */
     const char *(*reader_name)(const txf_input_spec *spec);
     txf_input *(*open)(const txf_input_spec *spec); /* Makes no call. */
-    /* Adds the conditions of its guarantee and, with `connect`, what the server lacks. */
+    /* Adds the conditions of its guarantee and, with `connect`, what the server lacks. May be NULL. */
     void (*inspect)(const txf_input_spec *spec, bool connect, txf_findings *findings);
 } txf_input_type;
 
@@ -56,7 +65,8 @@ typedef struct txf_resource_type {
     txf_role role;
     const txf_option *options;
     size_t config_size;
-    const txf_input_type *input;
+    const txf_input_type *inputs[3]; /* NULL ends them. */
+    bool one_writer;                 /* At a time. */
 
     txf_status (*init)(txf_resource *resource, txf_error *error); /* Validates; makes no call. */
     void (*free)(txf_resource *resource);
@@ -68,10 +78,13 @@ typedef struct txf_resource_type {
     void (*inspect_statements)(txf_resource *resource, const txf_statement *const *statements, size_t count,
                                txf_findings *findings);
 
-    /* A broker's. */
-    txf_status (*validate_topic)(txf_bytes topic, txf_error *error);
+    /* For topics and queues. */
     void (*inspect_topics)(txf_resource *resource, const char *const *topics, size_t count, txf_findings *findings);
     txf_status (*browse)(txf_resource *resource, const char *topic, bool drain, FILE *out, txf_error *error);
+
+    /* In a sink that cannot decide: makes one journal row's records appear, however often it is called for it. */
+    txf_status (*deliver)(txf_resource *resource, struct txf_db *db, const char *flow, uint64_t seq,
+                          const txf_records *records, txf_error *error);
 } txf_resource_type;
 
 #endif

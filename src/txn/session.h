@@ -6,6 +6,9 @@
 
 enum { TXF_MAX_PARAMETERS = 2000 };
 
+/* The code of an error: a transaction waits for a lock that the same thread holds in another. */
+#define TXF_SELF_DEADLOCK "deadlock"
+
 /* SQL with $1, $2 and so on. It outlives every session that runs it. */
 typedef struct txf_statement {
     const char *text;
@@ -13,7 +16,27 @@ typedef struct txf_statement {
     const char *place;      /* In the flow file. NULL in txflow's own statements. */
     bool plan_each_time;    /* Its table swings between empty and huge. */
     bool binary_results;
+    bool reads_within_size; /* Its last parameter is the bytes after which the driver may stop reading rows. */
 } txf_statement;
+
+typedef struct txf_rows {
+    size_t count, columns;
+    txf_bytes *cells; /* Each has a zero byte after it, except those of a flow's statement. */
+    /* Only for a flow's statement. */
+    txf_kind *kinds; /* By cell. */
+    txf_bytes *names;
+    int64_t affected; /* The rows changed or, by a query, returned. */
+} txf_rows;
+
+typedef struct txf_call {
+    const txf_statement *statement;
+    const txf_bytes *arguments;
+    txf_rows *rows;        /* NULL if they are not wanted. */
+    int32_t message;       /* Or TXF_NO_CULPRIT, in txflow's own calls. */
+    const txf_kind *kinds; /* Of the arguments, for a database that binds by type. NULL if all are strings. */
+} txf_call;
+
+typedef enum txf_savepoint { TXF_SAVEPOINT_SET, TXF_SAVEPOINT_KEEP, TXF_SAVEPOINT_UNDO } txf_savepoint;
 
 /* A lane's checkpoint as it will be if the transaction commits. */
 typedef struct txf_move {
@@ -46,16 +69,25 @@ typedef struct txf_session_ops {
     void (*rollback)(txf_session *session);
 
     /* A database's. They may leave the work, and so the error, to `flush` or `commit`. */
-    void (*sql)(txf_session *session, struct txf_txn *txn, const txf_statement *statement, const txf_bytes *arguments);
-    bool (*is_first)(txf_session *session, txf_bytes id);
+    void (*sql)(txf_session *session, const txf_call *call);
+    txf_status (*dedupe)(txf_session *session, struct txf_txn *txn, txf_bytes id, bool *first, txf_error *error);
     void (*bury)(txf_session *session, struct txf_txn *txn, const char *source, const txf_record *letter,
                  const txf_error *cause);
     txf_status (*flush)(txf_session *session, struct txf_txn *txn, txf_error *error);
+    /* Sends the staged output too, so that the transaction's memory can be used again. */
+    txf_status (*spill)(txf_session *session, struct txf_txn *txn, txf_error *error);
+    txf_status (*savepoint)(txf_session *session, struct txf_txn *txn, txf_savepoint what, txf_error *error);
+    /* Shows the database that an open transaction's owner has not frozen. */
+    void (*ping)(txf_session *session);
 } txf_session_ops;
 
 struct txf_session {
     const txf_session_ops *ops;
     char identity[TXF_IDENTITY_SIZE]; /* A decider's, known once it has claimed. */
 };
+
+txf_status txf_session_agree(txf_session *session, txf_error *error);
+txf_status txf_session_claim_nothing(txf_session *session, txf_input *input, txf_error *error);
+void txf_session_do_nothing(txf_session *session);
 
 #endif

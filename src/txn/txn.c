@@ -1,11 +1,16 @@
 #include "txn/txn.h"
 
+#define PING_EVERY (500 * TXF_MILLISECOND)
+
 void txf_txn_init(txf_txn *txn, const txf_plan *plan) {
     *txn = (txf_txn){.plan = plan, .decider = plan->decider->type->open_session(plan->decider, plan)};
     for (size_t i = 0; i < plan->sink_count; i++) {
         txf_resource *broker = plan->sinks[i].broker;
         txn->sinks[i] = broker == plan->decider ? txn->decider : broker->type->open_session(broker, plan);
     }
+    txn->parts = txf_alloc(plan->part_count * sizeof *txn->parts);
+    for (size_t i = 0; i < plan->part_count; i++)
+        txf_txn_init(&txn->parts[i], &plan->parts[i]);
 }
 
 static void free_buffers(txf_txn *txn) {
@@ -14,6 +19,8 @@ static void free_buffers(txf_txn *txn) {
         free(txn->staged[i].items);
         txn->staged[i] = (txf_records){0};
     }
+    free(txn->queued.items);
+    txn->queued = (txf_records){0};
 }
 
 void txf_txn_shrink(txf_txn *txn) {
@@ -23,12 +30,16 @@ void txf_txn_shrink(txf_txn *txn) {
 }
 
 void txf_txn_free(txf_txn *txn) {
+    for (size_t i = 0; i < txn->plan->part_count; i++)
+        txf_txn_free(&txn->parts[i]);
     for (size_t i = 0; i < txn->plan->sink_count; i++)
         if (txn->sinks[i] != txn->decider)
             txn->sinks[i]->ops->close(txn->sinks[i]);
     txn->decider->ops->close(txn->decider);
     free_buffers(txn);
+    free(txn->parts);
     free(txn->moves.items);
+    free(txn->answers.items);
     free(txn->notes.items);
 }
 
@@ -40,23 +51,40 @@ static txf_status note_loss(txf_txn *txn, txf_status status) {
 
 txf_status txf_txn_claim(txf_txn *txn, txf_input *input, txf_error *error) {
     TXF_CHECK(!txn->open);
-    txf_status status = txn->decider->ops->claim(txn->decider, input, error);
-    txn->claimed = status == TXF_OK;
-    return status;
+    txn->claimed = false;
+    txn->input = input;
+    for (size_t i = 0; i < txn->plan->part_count; i++)
+        TXF_RETURN_ON_ERROR(txf_txn_claim(&txn->parts[i], NULL, error));
+    TXF_RETURN_ON_ERROR(txn->decider->ops->claim(txn->decider, input, error));
+    txn->claimed = true;
+    return TXF_OK;
+}
+
+static void forget_work(txf_txn *txn) {
+    txf_arena_reset(&txn->arena);
+    txn->queued.count = txn->notes.count = 0;
+    for (size_t i = 0; i < txn->plan->sink_count; i++)
+        txn->staged[i].count = 0;
+}
+
+static txf_status prepare(txf_txn *txn, bool strict, txf_error *error) {
+    forget_work(txn);
+    txn->moves.count = txn->answers.count = txn->repeats = 0;
+    txn->strict = strict;
+    txn->bulk = txn->touched = false;
+    txn->guards = 0;
+    txn->message = TXF_NO_CULPRIT;
+    for (size_t i = 0; i < txn->plan->part_count; i++)
+        TXF_RETURN_ON_ERROR(prepare(&txn->parts[i], strict, error));
+    for (size_t i = 0; i < txn->plan->sink_count; i++)
+        if (txn->sinks[i] != txn->decider)
+            TXF_RETURN_ON_ERROR(txn->sinks[i]->ops->prepare(txn->sinks[i], error));
+    return txn->decider->ops->prepare(txn->decider, error);
 }
 
 txf_status txf_txn_begin(txf_txn *txn, bool strict, txf_error *error) {
     TXF_CHECK(!txn->open && txn->claimed); /* I3 */
-    txf_arena_reset(&txn->arena);
-    txn->moves.count = txn->notes.count = txn->repeats = 0;
-    txn->strict = strict;
-    txn->message = TXF_NO_CULPRIT;
-    for (size_t i = 0; i < txn->plan->sink_count; i++) {
-        txn->staged[i].count = 0;
-        if (txn->sinks[i] != txn->decider)
-            TXF_RETURN_ON_ERROR(note_loss(txn, txn->sinks[i]->ops->prepare(txn->sinks[i], error)));
-    }
-    TXF_RETURN_ON_ERROR(note_loss(txn, txn->decider->ops->prepare(txn->decider, error)));
+    TXF_RETURN_ON_ERROR(note_loss(txn, prepare(txn, strict, error)));
     txn->open = true;
     return TXF_OK;
 }
@@ -69,27 +97,55 @@ txf_checkpoint *txf_txn_move(txf_txn *txn, txf_lane *lane) {
     return &txn->moves.items[lane->move - 1].to;
 }
 
-static txf_status flush_if_strict(txf_txn *txn, txf_error *error) {
-    return txn->strict ? txn->decider->ops->flush(txn->decider, txn, error) : TXF_OK;
+txf_txn *txf_txn_on(txf_txn *txn, const txf_resource *resource) {
+    txf_txn *found = txn;
+    for (size_t i = 0; i < txn->plan->part_count; i++)
+        if (txn->plan->parts[i].decider == resource)
+            found = &txn->parts[i];
+    found->touched = true;
+    return found;
+}
+
+txf_status txf_txn_call(txf_txn *txn, txf_call call, txf_error *error) {
+    call.message = txn->message;
+    txn->decider->ops->sql(txn->decider, &call);
+    return txn->strict || call.rows ? txn->decider->ops->flush(txn->decider, txn, error) : TXF_OK;
 }
 
 txf_status txf_txn_sql(txf_txn *txn, const txf_statement *statement, const txf_bytes *arguments, txf_error *error) {
-    txn->decider->ops->sql(txn->decider, txn, statement, arguments);
-    return flush_if_strict(txn, error);
+    return txf_txn_call(txn, (txf_call){.statement = statement, .arguments = arguments}, error);
 }
 
 txf_status txf_txn_dedupe(txf_txn *txn, txf_bytes id, bool *first, txf_error *error) {
-    *first = txn->decider->ops->is_first(txn->decider, id);
+    TXF_RETURN_ON_ERROR(txn->decider->ops->dedupe(txn->decider, txn, id, first, error));
     txn->repeats += !*first;
-    return flush_if_strict(txn, error);
+    return TXF_OK;
+}
+
+static txf_status admit(txf_txn *txn, txf_session *sink, const txf_record *record, txf_error *error) {
+    TXF_RETURN_ON_ERROR(sink->ops->admit(sink, record, error));
+    if (!txn->strict || sink->ops->vouch(sink, error) == TXF_OK)
+        return TXF_OK;
+    if (!txn->plan->irreversible)
+        return error->status;
+    /* A rerun would repeat what cannot be undone, so here the broker is asked with the transaction open. */
+    TXF_RETURN_ON_ERROR(sink->ops->prepare(sink, error));
+    return sink->ops->admit(sink, record, error);
 }
 
 txf_status txf_txn_send(txf_txn *txn, const txf_resource *broker, const txf_record *record, txf_error *error) {
+    if (broker->type->role == TXF_DATABASE) {
+        TXF_CHECK(broker == txn->plan->decider);
+        if (!record->topic_is_literal)
+            TXF_RETURN_ON_ERROR(txf_validate_topic(record->topic, error));
+        *TXF_APPEND(txn->queued) = *record;
+        return TXF_OK;
+    }
     size_t sink = 0;
     while (sink < txn->plan->sink_count && txn->plan->sinks[sink].broker != broker)
         sink++;
     TXF_CHECK(sink < txn->plan->sink_count);
-    TXF_RETURN_ON_ERROR(txn->sinks[sink]->ops->admit(txn->sinks[sink], record, error));
+    TXF_RETURN_ON_ERROR(admit(txn, txn->sinks[sink], record, error));
     *TXF_APPEND(txn->staged[sink]) = *record; /* I1 */
     return TXF_OK;
 }
@@ -97,20 +153,83 @@ txf_status txf_txn_send(txf_txn *txn, const txf_resource *broker, const txf_reco
 txf_status txf_txn_dead_letter(txf_txn *txn, const char *source, const txf_record *letter, const txf_error *cause,
                                txf_error *error) {
     const txf_resource *place = txn->plan->dead_letters;
-    if (place->type->role == TXF_BROKER)
+    if (place->type->role == TXF_BROKER || txn->plan->dead_letter_queue)
         return txf_txn_send(txn, place, letter, error);
     txn->decider->ops->bury(txn->decider, txn, source, letter, cause);
     return TXF_OK;
+}
+
+void txf_txn_reply(txf_txn *txn, const txf_reply *reply) {
+    *TXF_APPEND(txn->answers) = (txf_answer){txn->message, *reply};
 }
 
 void txf_txn_note(txf_txn *txn, txf_bytes line) {
     *TXF_APPEND(txn->notes) = line;
 }
 
-static txf_status commit(txf_txn *txn, txf_error *error) {
+/* The parts, and then the transaction itself. */
+static txf_txn *member(txf_txn *txn, size_t index) {
+    return index < txn->plan->part_count ? &txn->parts[index] : txn;
+}
+
+static txf_status savepoint(txf_txn *txn, txf_savepoint what, txf_error *error) {
+    txf_session *decider = txn->decider;
+    return decider->ops->savepoint ? decider->ops->savepoint(decider, txn, what, error) : TXF_OK;
+}
+
+txf_status txf_txn_mark(txf_txn *txn, txf_mark *mark, txf_error *error) {
+    TXF_CHECK(txn->strict);
+    mark->answers = txn->answers.count;
+    for (size_t i = 0; i <= txn->plan->part_count; i++) {
+        txf_txn *each = member(txn, i);
+        mark->each[i].queued = each->queued.count;
+        for (size_t sink = 0; sink < each->plan->sink_count; sink++)
+            mark->each[i].staged[sink] = each->staged[sink].count;
+        TXF_RETURN_ON_ERROR(savepoint(each, TXF_SAVEPOINT_SET, error));
+    }
+    return TXF_OK;
+}
+
+txf_status txf_txn_return_to(txf_txn *txn, const txf_mark *mark, bool undo, txf_error *error) {
+    for (size_t i = 0; i <= txn->plan->part_count; i++) {
+        txf_txn *each = member(txn, i);
+        TXF_RETURN_ON_ERROR(savepoint(each, undo ? TXF_SAVEPOINT_UNDO : TXF_SAVEPOINT_KEEP, error));
+        if (!undo)
+            continue;
+        txn->answers.count = mark->answers;
+        each->queued.count = mark->each[i].queued;
+        for (size_t sink = 0; sink < each->plan->sink_count; sink++)
+            each->staged[sink].count = mark->each[i].staged[sink];
+    }
+    return TXF_OK;
+}
+
+void txf_txn_guard(txf_txn *txn, int change) {
+    for (size_t i = 0; i <= txn->plan->part_count; i++)
+        member(txn, i)->guards += change;
+}
+
+void txf_txn_keep_alive(txf_txn *txn) {
+    txf_time now = txf_now(txn->plan->decider->host);
+    if (now < txn->ping_at)
+        return;
+    txn->ping_at = now + PING_EVERY;
+    for (size_t i = 0; i <= txn->plan->part_count; i++) {
+        txf_session *decider = member(txn, i)->decider;
+        if (decider->ops->ping)
+            decider->ops->ping(decider);
+    }
+    txf_error ignored; /* If the lanes have been lost, the commit says so. */
+    if (txn->input && txn->input->ops->renew)
+        txn->input->ops->renew(txn->input, &ignored);
+    if (txn->outer)
+        txf_txn_keep_alive(txn->outer);
+}
+
+static txf_status vouch(txf_txn *txn, txf_error *error) {
     for (size_t i = 0; i < txn->plan->sink_count; i++)
         TXF_RETURN_ON_ERROR(txn->sinks[i]->ops->vouch(txn->sinks[i], error));
-    return txn->decider->ops->commit(txn->decider, txn, error); /* I2 */
+    return TXF_OK;
 }
 
 static void print_notes(const txf_txn *txn) {
@@ -124,13 +243,55 @@ static void print_notes(const txf_txn *txn) {
     txf_buffer_free(&line);
 }
 
+txf_status txf_txn_spill(txf_txn *txn, txf_error *error) {
+    TXF_RETURN_ON_ERROR(vouch(txn, error));
+    TXF_RETURN_ON_ERROR(txn->decider->ops->spill(txn->decider, txn, error));
+    print_notes(txn);
+    forget_work(txn);
+    txf_txn_keep_alive(txn);
+    return TXF_OK;
+}
+
+/* A failure after the first commit cannot be taken back, so it is always somebody's to hear of. */
+static txf_status report_partial(txf_txn *txn, size_t failed, txf_error *error) {
+    txf_buffer fates = {0};
+    for (size_t i = 0; i <= txn->plan->part_count; i++) {
+        const char *fate = i < failed                                    ? "committed"
+                           : i == failed && error->status == TXF_UNKNOWN ? "unknown"
+                                                                         : "rolled back";
+        if (member(txn, i)->touched || i == failed)
+            txf_buffer_printf(&fates, "%s\"%s\" %s", fates.size ? ", " : "", member(txn, i)->plan->decider->name, fate);
+    }
+    txf_error_prefix(error, "partial commit (%s)", txf_buffer_text(&fates));
+    txf_buffer_free(&fates);
+    snprintf(error->code, sizeof error->code, TXF_PARTIAL_COMMIT);
+    return error->status == TXF_RERUN || error->status == TXF_INVALID ? txf_error_reclass(error, TXF_FAILED)
+                                                                      : error->status;
+}
+
+static txf_status commit(txf_txn *txn, txf_error *error) {
+    for (size_t i = 0; i <= txn->plan->part_count; i++)
+        TXF_RETURN_ON_ERROR(vouch(member(txn, i), error));
+    bool begun = false;
+    for (size_t i = 0; i <= txn->plan->part_count; i++) {
+        txf_txn *each = member(txn, i);
+        if (each != txn && !each->touched)
+            continue;
+        if (each->decider->ops->commit(each->decider, each, error)) /* I2 */
+            return begun ? report_partial(txn, i, error) : error->status;
+        begun = true;
+    }
+    return TXF_OK;
+}
+
 txf_status txf_txn_end(txf_txn *txn, txf_status status, txf_error *error) {
     TXF_CHECK(txn->open);
     txn->open = false;
     if (status == TXF_OK)
         status = commit(txn, error);
-    if (status != TXF_OK)
-        txn->decider->ops->rollback(txn->decider);
+    for (size_t i = 0; i <= txn->plan->part_count; i++)
+        if (status != TXF_OK || member(txn, i) != txn)
+            member(txn, i)->decider->ops->rollback(member(txn, i)->decider);
     for (size_t i = 0; i < txn->moves.count; i++) {
         txf_move *move = &txn->moves.items[i];
         move->lane->move = 0;

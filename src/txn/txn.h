@@ -9,20 +9,44 @@
 
 #include "txn/plan.h"
 
+#define TXF_PARTIAL_COMMIT "partial-commit"
+
+typedef struct txf_answer {
+    int32_t message;
+    txf_reply reply;
+} txf_answer;
+
 typedef struct txf_txn {
     const txf_plan *plan;
     txf_session *decider;
     txf_session *sinks[TXF_MAX_SINKS];
+    struct txf_txn *parts; /* One for each of the plan's. */
+    struct txf_txn *outer; /* A transaction of this thread that stays open while this one runs. May be NULL. */
+    txf_input *input;      /* Whose lanes it has claimed. May be NULL. */
     bool claimed, open;
 
     bool strict;     /* Each call reports its own error. Otherwise errors may wait until the commit. */
+    bool bulk;       /* It handles the parts of one message, and spills as it goes. */
+    bool touched;    /* txf_txn_on() has given it out. */
+    int guards;      /* While above 0, a statement that fails leaves the transaction usable. */
     int32_t message; /* The one being handled, for an error's `culprit`. */
-    txf_arena arena; /* Lives until the next transaction begins. */
+    txf_arena arena; /* Lives until the next transaction begins, or a spill. */
     txf_moves moves;
     txf_records staged[TXF_MAX_SINKS];
+    txf_records queued; /* For the decider's own queue tables. */
+    TXF_LIST(txf_answer) answers;
     TXF_LIST(txf_bytes) notes;
     size_t repeats;
+    txf_time ping_at;
 } txf_txn;
+
+/* How much a transaction and each of its parts had staged at some point. */
+typedef struct txf_mark {
+    struct {
+        size_t staged[TXF_MAX_SINKS], queued;
+    } each[1 + TXF_MAX_PARTS];
+    size_t answers;
+} txf_mark;
 
 void txf_txn_init(txf_txn *txn, const txf_plan *plan);
 void txf_txn_free(txf_txn *txn);
@@ -36,12 +60,30 @@ txf_status txf_txn_begin(txf_txn *txn, bool strict, txf_error *error);
 /* The lane's checkpoint in this transaction, to be edited before the first statement. */
 txf_checkpoint *txf_txn_move(txf_txn *txn, txf_lane *lane);
 
-/* What these are given must live until the transaction ends. */
+/* The transaction that does the work on a resource: one of the parts, or this one. */
+txf_txn *txf_txn_on(txf_txn *txn, const txf_resource *resource);
+
+/* What these are given must live until the transaction ends. A call that wants its rows is run at once. */
+txf_status txf_txn_call(txf_txn *txn, txf_call call, txf_error *error);
 txf_status txf_txn_sql(txf_txn *txn, const txf_statement *statement, const txf_bytes *arguments, txf_error *error);
 txf_status txf_txn_send(txf_txn *txn, const txf_resource *broker, const txf_record *record, txf_error *error);
 txf_status txf_txn_dedupe(txf_txn *txn, txf_bytes id, bool *first, txf_error *error);
 txf_status txf_txn_dead_letter(txf_txn *txn, const char *source, const txf_record *letter, const txf_error *cause,
                                txf_error *error);
+
+/* Holds the current message's reply until the commit. A later one replaces it. */
+void txf_txn_reply(txf_txn *txn, const txf_reply *reply);
+
+/* In a strict transaction: sets a savepoint, and later keeps or takes back all that was done since. */
+txf_status txf_txn_mark(txf_txn *txn, txf_mark *mark, txf_error *error);
+txf_status txf_txn_return_to(txf_txn *txn, const txf_mark *mark, bool undo, txf_error *error);
+void txf_txn_guard(txf_txn *txn, int change);
+
+/* Sends all the work so far to the database, without committing it, and empties the arena. */
+txf_status txf_txn_spill(txf_txn *txn, txf_error *error);
+
+/* To be called often during a long wait, so that nobody takes this worker for frozen. */
+void txf_txn_keep_alive(txf_txn *txn);
 
 /* Keeps a line for the log until the outcome is known, so that a rerun does not print it twice. */
 void txf_txn_note(txf_txn *txn, txf_bytes line);

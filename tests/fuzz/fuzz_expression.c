@@ -7,9 +7,10 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     txf_txn txn = {0};
     const char *source = txf_arena_text(&txn.arena, fuzz_bytes(data, size));
-    txf_worker *worker = txf_worker_new(&(txf_flow){0});
+    txf_worker *worker = txf_worker_new(&(txf_flow){0}, TXF_FORMAT_JSON);
     txf_frame frame = {.worker = worker,
                        .txn = &txn,
+                       .arena = &txn.arena,
                        .raw = TXF_LITERAL("{\"a\":7,\"b\":2.5,\"s\":\"x\",\"n\":null,\"l\":[1,{\"a\":true}]}"),
                        .has_headers = true};
     txf_expression *expression;

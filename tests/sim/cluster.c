@@ -47,7 +47,7 @@ static txf_input *plan_flow(instance *self, const sim_shape *shape) {
     txf_error error;
     txf_status status = txf_plan_make(&self->plan, &needs, &error);
     TXF_CHECK(status == TXF_OK);
-    return source->type->input->open(
+    return source->type->inputs[0]->open(
         &(txf_input_spec){.resource = source, .flow = needs.flow, .decides = self->plan.decider == source});
 }
 

@@ -211,6 +211,6 @@ void fake_broker_free(fake_broker *broker) {
 const txf_resource_type fake_broker_type = {
     .name = "fake broker",
     .role = TXF_BROKER,
-    .input = &fake_consumer_type,
+    .inputs = {&fake_consumer_type},
     .open_session = open_session,
 };

@@ -123,7 +123,7 @@ static txf_status connect(txf_db **out, txf_resource *resource, txf_error *error
 const txf_resource_type fake_db_type = {
     .name = "fake database",
     .role = TXF_DATABASE,
-    .input = &fake_outbox_type,
+    .inputs = {&fake_outbox_type},
     .open_session = txf_ledger_open,
     .dialect = &fake_dialect,
     .connect = connect,

@@ -74,11 +74,6 @@ static txf_status reached_goal(txf_input *input, bool *reached, txf_error *error
     return TXF_OK;
 }
 
-static void close_input(txf_input *input) {
-    txf_lease_free((txf_leased_input *)input);
-    free(input);
-}
-
 static txf_input *open_input(const txf_input_spec *spec) {
     static const txf_input_ops ops = {
         .take = take,
@@ -92,7 +87,7 @@ static txf_input *open_input(const txf_input_spec *spec) {
         .reached_goal = reached_goal,
         .headers = fake_input_headers,
         .meta = fake_input_meta,
-        .close = close_input,
+        .close = txf_lease_close,
     };
     txf_leased_input *self = txf_alloc(sizeof *self);
     txf_lease_init(self, &ops, spec->resource, spec->flow, "outbox");

@@ -31,7 +31,7 @@ static void agrees_with_lua(void **state) {
     uint64_t random = 1;
     txf_arena sources = {0};
     txf_txn txn = {0};
-    txf_worker *worker = txf_worker_new(&(txf_flow){0});
+    txf_worker *worker = txf_worker_new(&(txf_flow){0}, TXF_FORMAT_JSON);
     size_t compared = 0;
     for (int i = 0; i < EXPRESSIONS; i++) {
         txf_arena_reset(&txn.arena);
@@ -39,7 +39,8 @@ static void agrees_with_lua(void **state) {
         const char *source = generate(&random, 1 + i % 3, &sources);
         const char *a = RANDOM_ITEM(&random, values);
         const char *body = txf_arena_printf(&txn.arena, "{\"a\":%s,\"b\":%s}", a, RANDOM_ITEM(&random, values));
-        txf_frame frame = {.worker = worker, .txn = &txn, .raw = txf_bytes_of(body), .key = TXF_LITERAL("3")};
+        txf_frame frame = {
+            .worker = worker, .txn = &txn, .arena = &txn.arena, .raw = txf_bytes_of(body), .key = TXF_LITERAL("3")};
         const txf_shortcut *shortcut = txf_shortcut_compile(source, &txn.arena);
         txf_value quick;
         txf_value slow;
@@ -61,8 +62,8 @@ static void agrees_with_lua(void **state) {
 static void joining_keeps_the_digits_of_a_json_number(void **state) {
     (void)state;
     txf_txn txn = {0};
-    txf_worker *worker = txf_worker_new(&(txf_flow){0});
-    txf_frame frame = {.worker = worker, .txn = &txn, .raw = TXF_LITERAL("{\"a\":1.50}")};
+    txf_worker *worker = txf_worker_new(&(txf_flow){0}, TXF_FORMAT_JSON);
+    txf_frame frame = {.worker = worker, .txn = &txn, .arena = &txn.arena, .raw = TXF_LITERAL("{\"a\":1.50}")};
     txf_value value;
     assert_true(txf_shortcut_evaluate(txf_shortcut_compile("'$' .. body.a", &txn.arena), &frame, &value));
     assert_text(value.text, "$1.50");

@@ -3,7 +3,7 @@
 typedef struct dedupe_step {
     txf_expression *id;
     txf_steps *on_repeat;
-    const txf_node *resource_name;
+    txf_resource *database;
 } dedupe_step;
 
 static const txf_option options[] = {
@@ -15,14 +15,17 @@ static const txf_option options[] = {
      .type = TXF_OPTION_STEPS,
      .offset = offsetof(dedupe_step, on_repeat),
      .doc = "Steps for a repeat."},
-    TXF_RESOURCE_OPTION(dedupe_step),
+    TXF_RESOURCE_OPTION,
     {0},
 };
 
 static txf_status finish(void *step, txf_loader *loader, const txf_node *node, txf_error *error) {
-    (void)step;
-    txf_resource *database;
-    return txf_load_written_resource(loader, node, TXF_DATABASE, &database, error);
+    dedupe_step *self = step;
+    TXF_RETURN_ON_ERROR(txf_load_resource(loader, node, TXF_NEED_DATABASE, &self->database, error));
+    TXF_RETURN_ON_ERROR(txf_note_write(loader, node, self->database, error));
+    txf_note_lock(loader, node, self->database, NULL);
+    loader->flow->dedupes = true;
+    return TXF_OK;
 }
 
 static txf_status run(const void *step, txf_frame *frame, txf_error *error) {
@@ -34,7 +37,7 @@ static txf_status run(const void *step, txf_frame *frame, txf_error *error) {
         return txf_fail_coded(error, TXF_INVALID, "missing-field", "cannot dedupe: %s is %s", self->id->source,
                               id.text.data ? "empty" : "nil");
     bool first;
-    TXF_RETURN_ON_ERROR(txf_txn_dedupe(frame->txn, id.text, &first, error));
+    TXF_RETURN_ON_ERROR(txf_txn_dedupe(txf_txn_on(frame->txn, self->database), id.text, &first, error));
     if (first)
         return TXF_OK;
     TXF_RETURN_ON_ERROR(txf_run_steps(self->on_repeat, frame, error));

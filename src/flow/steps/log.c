@@ -14,8 +14,8 @@ static const txf_option options[] = {
 
 static txf_status run(const void *step, txf_frame *frame, txf_error *error) {
     txf_bytes text;
-    TXF_RETURN_ON_ERROR(txf_render(((const log_step *)step)->text, frame, true, &text, error));
-    txf_txn_note(frame->txn, text);
+    TXF_RETURN_ON_ERROR(txf_render(((const log_step *)step)->text, frame, TXF_AS_TEXT, &text, error));
+    txf_txn_note(frame->main, text);
     return TXF_OK;
 }
 

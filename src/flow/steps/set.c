@@ -1,56 +1,34 @@
 #include "flow/step.h"
 
-typedef struct assignment {
-    txf_path target;
-    txf_expression *value;
-} assignment;
-
 typedef struct set_step {
-    const txf_node *map;
-    assignment *assignments;
+    txf_expressions values;
+    txf_path **targets;
 } set_step;
 
 static const txf_option options[] = {
     {.key = "set",
-     .type = TXF_OPTION_NODE,
-     .offset = offsetof(set_step, map),
-     .doc = "Expressions by the path that each is assigned to, in written order. nil removes a field."},
+     .type = TXF_OPTION_EXPRESSIONS,
+     .offset = offsetof(set_step, values),
+     .doc = "Assigns each to the path that names it, in written order. nil removes a field."},
     {0},
 };
-
-static bool is_settable(const txf_path *path) {
-    bool has_name = path->depth && path->selectors[0].name.data;
-    return path->root == TXF_ROOT_BODY || (path->root <= TXF_ROOT_KEY && path->depth == 0) ||
-           (path->root == TXF_ROOT_HEADERS && has_name && path->depth == 1) ||
-           (path->root == TXF_ROOT_VARS && has_name);
-}
 
 static txf_status finish(void *step, txf_loader *loader, const txf_node *node, txf_error *error) {
     (void)node;
     set_step *self = step;
-    TXF_RETURN_ON_ERROR(txf_node_expect(self->map, TXF_NODE_MAP, "set", error));
-    self->assignments = txf_arena_take(loader->arena, self->map->count * sizeof *self->assignments);
-    for (size_t i = 0; i < self->map->count; i++) {
-        const txf_node *key = self->map->keys[i];
-        assignment *each = &self->assignments[i];
-        const char *end = key->text;
-        if (!txf_path_parse(&each->target, &end, loader->arena) || *end || !is_settable(&each->target))
-            return txf_refuse(error, key,
-                              "Set body, body.NAME, raw, key, headers.NAME or vars.NAME. Write an unusual "
-                              "name as in headers[\"x-id\"].",
-                              "cannot set \"%s\"", key->text);
-        TXF_RETURN_ON_ERROR(txf_load_expression(loader, self->map->items[i], key->text, &each->value, error));
-    }
+    self->targets = txf_arena_take(loader->arena, self->values.count * sizeof(txf_path *));
+    for (size_t i = 0; i < self->values.count; i++)
+        TXF_RETURN_ON_ERROR(txf_load_target(loader, self->values.items[i].name, &self->targets[i], error));
     return TXF_OK;
 }
 
 static txf_status run(const void *step, txf_frame *frame, txf_error *error) {
     const set_step *self = step;
-    for (const assignment *each = self->assignments; each < self->assignments + self->map->count; each++) {
+    for (size_t i = 0; i < self->values.count; i++) {
         txf_value value;
-        TXF_RETURN_ON_ERROR(txf_evaluate(each->value, frame, &value, error));
-        if (txf_frame_set(frame, &each->target, value, error))
-            return txf_error_prefix(error, "cannot set %s", each->target.text);
+        TXF_RETURN_ON_ERROR(txf_evaluate(self->values.items[i].expression, frame, &value, error));
+        if (txf_frame_set(frame, self->targets[i], value, error))
+            return txf_error_prefix(error, "cannot set %s", self->targets[i]->text);
     }
     return TXF_OK;
 }

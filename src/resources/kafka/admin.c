@@ -3,7 +3,6 @@
 #include "base/text.h"
 
 #define SETTLE_PAUSE (20 * TXF_MILLISECOND)
-enum { DEFAULT_SIZE_LIMIT = 1048588 };
 
 typedef struct request {
     txf_resource *resource;
@@ -42,16 +41,6 @@ static void end_request(request *call) {
     rd_kafka_event_destroy(call->reply);
     rd_kafka_AdminOptions_destroy(call->options);
     rd_kafka_queue_destroy(call->queue);
-}
-
-txf_status txf_kafka_validate_topic(txf_bytes topic, txf_error *error) {
-    bool legal = topic.size > 0 && topic.size < TXF_KAFKA_TOPIC_SIZE && !txf_is_one_of(topic, ". ..");
-    for (size_t i = 0; i < topic.size && legal; i++)
-        legal = txf_is_name_part(topic.data[i]) || topic.data[i] == '.' || topic.data[i] == '-';
-    if (legal)
-        return TXF_OK;
-    txf_error_set(error, TXF_INVALID, "topic", "\"%.*s\" cannot be the name of a topic", TXF_SHOW(topic));
-    return txf_error_hint(error, "Use 1 to 249 letters, digits, dots, hyphens and underscores.");
 }
 
 txf_status txf_kafka_missing_topic(const txf_resource *resource, const char *topic, txf_status status,
@@ -186,7 +175,7 @@ static void read_rules(const rd_kafka_ConfigEntry_t **entries, size_t count, txf
 }
 
 txf_status txf_kafka_topic_rules(txf_resource *resource, const char *topic, txf_topic_rules *out, txf_error *error) {
-    *out = (txf_topic_rules){DEFAULT_SIZE_LIMIT, INT64_MAX, INT64_MAX}; /* These stand if we may not ask. */
+    *out = TXF_USUAL_TOPIC_RULES; /* These stand if we may not ask. */
     request call;
     TXF_RETURN_ON_ERROR(begin_request(&call, resource, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, error));
     rd_kafka_ConfigResource_t *wanted = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);

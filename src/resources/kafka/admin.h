@@ -20,7 +20,6 @@ typedef enum txf_topic_use {
     TXF_TOPIC_DEAD_LETTERS,
 } txf_topic_use;
 
-txf_status txf_kafka_validate_topic(txf_bytes topic, txf_error *error);
 txf_status txf_kafka_describe(txf_resource *resource, const char *topic, txf_topic_use use, txf_topic_facts *out,
                               txf_error *error);
 txf_status txf_kafka_missing_topic(const txf_resource *resource, const char *topic, txf_status status,
@@ -32,6 +31,8 @@ typedef struct txf_topic_rules {
     int64_t most_ms_before, most_ms_after; /* How far a timestamp may be from the broker's clock. */
     bool compacted;
 } txf_topic_rules;
+
+#define TXF_USUAL_TOPIC_RULES ((txf_topic_rules){1048588, INT64_MAX, INT64_MAX})
 
 txf_status txf_kafka_topic_rules(txf_resource *resource, const char *topic, txf_topic_rules *out, txf_error *error);
 

@@ -2,14 +2,14 @@
 
 #include <errno.h>
 
+#include "base/text.h"
 #include "resources/kafka/admin.h"
 
 static void print_body(const rd_kafka_message_t *message, FILE *out) {
-    const char *body = message->payload ? message->payload : "null";
-    size_t size = message->payload ? message->len : strlen(body);
-    for (size_t i = 0; i < size; i++)
-        putc_unlocked(body[i] == '\n' || body[i] == '\r' ? ' ' : body[i], out);
-    putc_unlocked('\n', out);
+    txf_buffer line = {0};
+    txf_add_line(&line, (txf_bytes){message->payload, message->len});
+    fwrite(line.data, 1, line.size, out);
+    txf_buffer_free(&line);
 }
 
 /* A partition's end of file comes at its first open transaction, so only one at or past `ends` counts. */

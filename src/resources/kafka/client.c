@@ -117,6 +117,8 @@ txf_status txf_kafka_fail(txf_resource *resource, rd_kafka_resp_err_t code, txf_
     va_end(arguments);
 
     txf_kafka_shared *shared = resource->shared;
+    if (code == RD_KAFKA_RESP_ERR__TIMED_OUT)
+        shared->away_until = txf_now(resource->host) + 3 * TXF_KAFKA_TIMEOUT;
     pthread_mutex_lock(&shared->trouble_mutex);
     bool explained = (code == RD_KAFKA_RESP_ERR__TIMED_OUT || code == RD_KAFKA_RESP_ERR__TRANSPORT) &&
                      shared->trouble[0] && txf_now(resource->host) < shared->trouble_at + 40 * TXF_SECOND;
@@ -124,6 +126,15 @@ txf_status txf_kafka_fail(txf_resource *resource, rd_kafka_resp_err_t code, txf_
                   explained ? shared->trouble : rd_kafka_err2str(code));
     pthread_mutex_unlock(&shared->trouble_mutex);
     return TXF_OUTAGE;
+}
+
+bool txf_kafka_seems_away(txf_resource *resource) {
+    txf_kafka_shared *shared = resource->shared;
+    txf_time now = txf_now(resource->host);
+    pthread_mutex_lock(&shared->trouble_mutex);
+    bool troubled = shared->trouble[0] && now < shared->trouble_at + TXF_KAFKA_TIMEOUT;
+    pthread_mutex_unlock(&shared->trouble_mutex);
+    return troubled || now < shared->away_until;
 }
 
 bool txf_kafka_keep_waiting(txf_resource *resource, txf_time began) {

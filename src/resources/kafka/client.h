@@ -28,6 +28,7 @@ typedef struct txf_kafka_shared {
     pthread_mutex_t admin_mutex, trouble_mutex;
     char trouble[256]; /* The latest that any handle has reported. It explains a timeout. */
     txf_time trouble_at;
+    _Atomic txf_time away_until; /* Some call has just timed out. */
 } txf_kafka_shared;
 
 static inline const txf_kafka_config *txf_kafka_config_of(const txf_resource *resource) {
@@ -47,6 +48,9 @@ txf_status txf_kafka_start_reader(txf_kafka_client *client, txf_error *error);
 /* Sets "could not WHAT on RESOURCE: REASON" as an outage. */
 txf_status txf_kafka_fail(txf_resource *resource, rd_kafka_resp_err_t code, txf_error *error, const char *what, ...)
     TXF_PRINTF(4, 5);
+
+/* Whether a connection has failed or a call timed out lately. */
+bool txf_kafka_seems_away(txf_resource *resource);
 
 /* Whether a call that began at `began` should wait on. A stop cuts the wait short. */
 bool txf_kafka_keep_waiting(txf_resource *resource, txf_time began);

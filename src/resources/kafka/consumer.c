@@ -271,7 +271,7 @@ static txf_input *open_input(const txf_input_spec *spec) {
 static txf_status validate(const txf_input_spec *spec, txf_error *error) {
     if (strlen(spec->name) + strlen(TXF_DEAD_LETTER_SUFFIX) >= TXF_KAFKA_TOPIC_SIZE)
         return txf_fail(error, TXF_INVALID, "the topic's name leaves no room for that of its dead-letter topic");
-    return txf_kafka_validate_topic(txf_bytes_of(spec->name), error);
+    return txf_validate_topic(txf_bytes_of(spec->name), error);
 }
 
 static const char *reader_name(const txf_input_spec *spec) {
@@ -300,6 +300,7 @@ static const txf_option options[] = {
 
 const txf_input_type txf_receive_type = {
     .key = "receive",
+    .doc = "A topic.",
     .options = options,
     .config_size = sizeof(txf_receive_config),
     .validate = validate,

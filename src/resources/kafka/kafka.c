@@ -56,7 +56,7 @@ static txf_status init(txf_resource *resource, txf_error *error) {
         return txf_fail(error, TXF_INVALID, "librdkafka %s is too old: txflow needs 2.6.1", rd_kafka_version_str());
     if (strlen(config->state_topic_prefix) > LONGEST_PREFIX || strlen(config->transaction_id_prefix) > LONGEST_PREFIX)
         return txf_fail(error, TXF_INVALID, "a prefix can have at most %d characters", LONGEST_PREFIX);
-    TXF_RETURN_ON_ERROR(txf_kafka_validate_topic(txf_bytes_of(config->state_topic_prefix), error));
+    TXF_RETURN_ON_ERROR(txf_validate_topic(txf_bytes_of(config->state_topic_prefix), error));
     TXF_RETURN_ON_ERROR(txf_kafka_check_properties(config, error));
     txf_kafka_shared *shared = txf_alloc(sizeof *shared);
     shared->admin.resource = resource;
@@ -92,11 +92,10 @@ const txf_resource_type txf_kafka_type = {
     .role = TXF_BROKER,
     .options = options,
     .config_size = sizeof(txf_kafka_config),
-    .input = &txf_receive_type,
+    .inputs = {&txf_receive_type},
     .init = init,
     .free = free_resource,
     .open_session = txf_kafka_open_session,
-    .validate_topic = txf_kafka_validate_topic,
     .inspect_topics = inspect_topics,
     .browse = txf_kafka_browse,
 };

@@ -10,7 +10,7 @@ enum { API_PRODUCE = 0, API_ADD_PARTITIONS = 24, API_ADD_OFFSETS = 25, API_END_T
 
 static const txf_pair settings[] = {
     /* With the broker's 10 s sweep, this bounds how long a dead worker's open transaction holds up its readers. */
-    {"transaction.timeout.ms", "7000"},
+    {"transaction.timeout.ms", "6000"},
     {"retry.backoff.ms", "1"},
     {"retry.backoff.max.ms", "200"},
     {"linger.ms", "1000"},              /* A commit does not wait for it. */

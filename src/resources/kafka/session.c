@@ -67,15 +67,10 @@ static txf_status commit(txf_session *session, txf_txn *txn, txf_error *error) {
             work.state_value = move->to.known ? marker : "";
         }
     }
-    txf_status status = txf_producer_commit(&self->producer, &work, error);
+    txf_status status = !work.count && !txn->moves.count ? TXF_OK : txf_producer_commit(&self->producer, &work, error);
     if (offsets)
         rd_kafka_topic_partition_list_destroy(offsets);
     return status;
-}
-
-/* Nothing reaches the broker before the commit, and a session holds little. */
-static void do_nothing(txf_session *session) {
-    (void)session;
 }
 
 static void close_session(txf_session *session) {
@@ -86,18 +81,19 @@ static void close_session(txf_session *session) {
 txf_session *txf_kafka_open_session(txf_resource *resource, const txf_plan *plan) {
     static const txf_session_ops ops = {
         .prepare = prepare,
-        .shrink = do_nothing,
+        .shrink = txf_session_do_nothing,
         .close = close_session,
         .admit = admit,
         .vouch = vouch,
         .claim = claim,
         .commit = commit,
-        .rollback = do_nothing,
+        .rollback = txf_session_do_nothing, /* Nothing reaches the broker before the commit. */
     };
     kafka_session *self = txf_alloc(sizeof *self);
     self->base.ops = &ops;
     self->producer.client.resource = self->producer.topics.resource = resource;
     self->decides = plan->decider == resource;
+    self->producer.topics.cannot_wait = plan->cannot_wait && !self->decides;
     char worker[TXF_UUID_SIZE];
     txf_uuid(resource->host, worker);
     snprintf(self->own_id, sizeof self->own_id, "%s%s-%s", txf_kafka_config_of(resource)->transaction_id_prefix,

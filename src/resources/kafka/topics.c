@@ -23,7 +23,8 @@ void txf_topics_forget(txf_topics *topics) {
     }
     txf_map_free(&topics->by_name);
     free(topics->wanted.items);
-    *topics = (txf_topics){.resource = topics->resource, .smallest_limit = topics->smallest_limit};
+    *topics = (txf_topics){
+        .resource = topics->resource, .cannot_wait = topics->cannot_wait, .smallest_limit = topics->smallest_limit};
 }
 
 static txf_status ask(txf_topics *topics, txf_topic *topic, txf_error *error) {
@@ -43,6 +44,15 @@ static txf_status ask(txf_topics *topics, txf_topic *topic, txf_error *error) {
     return TXF_OK;
 }
 
+static void assume(txf_topics *topics, txf_topic *topic) {
+    if (!topic->asked_in) {
+        topic->partitions = INT32_MAX;
+        topic->rules = TXF_USUAL_TOPIC_RULES;
+    }
+    topic->asked_in = topics->transaction;
+    topic->asked_at -= STALE_AFTER - TXF_SECOND;
+}
+
 txf_status txf_topics_refresh(txf_topics *topics, txf_error *error) {
     if (topics->by_name.count > MOST_TOPICS && !topics->guessed)
         txf_topics_forget(topics);
@@ -51,13 +61,17 @@ txf_status txf_topics_refresh(txf_topics *topics, txf_error *error) {
     txf_status status = TXF_OK;
     for (size_t i = 0; i < topics->wanted.count; i++) {
         txf_topic *topic = topics->wanted.items[i];
-        if (status == TXF_OK)
+        bool away = status != TXF_OK || (topics->cannot_wait && txf_kafka_seems_away(topics->resource));
+        if (!away)
             status = ask(topics, topic, error);
         topic->asked_at = topics->now;
+        if (topics->cannot_wait && (away || status != TXF_OK))
+            assume(topics, topic);
         topic->wanted = false;
     }
     topics->wanted.count = 0;
-    bool needed = topics->guessed; /* Otherwise what is stale will do while the broker is away. */
+    bool needed =
+        topics->guessed && !topics->cannot_wait; /* Otherwise what is stale will do while the broker is away. */
     topics->guessed = false;
     return needed ? status : TXF_OK;
 }
@@ -118,7 +132,7 @@ static txf_status check(const txf_topics *topics, const txf_topic *topic, const 
 txf_status txf_topics_admit(txf_topics *topics, const txf_record *record, txf_error *error) {
     txf_topic *topic = txf_topics_find(topics, record->topic);
     if (!topic) {
-        TXF_RETURN_ON_ERROR(txf_kafka_validate_topic(record->topic, error));
+        TXF_RETURN_ON_ERROR(txf_validate_topic(record->topic, error));
         topic = add(topics, record);
     }
     txf_status status = check(topics, topic, record, error);

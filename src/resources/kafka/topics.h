@@ -24,6 +24,7 @@ typedef struct txf_topics {
     TXF_LIST(txf_topic *) wanted;
     uint64_t transaction;
     txf_time now;
+    bool cannot_wait;       /* While the broker is away, a topic is taken to exist with the usual rules. */
     bool guessed;           /* In this transaction. */
     int64_t smallest_limit; /* 0 until one is known. */
 } txf_topics;

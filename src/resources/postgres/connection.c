@@ -121,6 +121,20 @@ static txf_status check_silence(txf_pg *pg, txf_time silence, txf_error *error) 
     return status ? txf_error_reclass(error, TXF_OUTAGE) : TXF_OK;
 }
 
+/* The server cannot see this deadlock: to it, the outer transaction is merely idle. Asking also shows it to be alive.
+ */
+static txf_status check_for_deadlock(txf_pg *pg, txf_error *error) {
+    PGresult *result = NULL;
+    if (txf_pg_exec(pg->outer, &result, error,
+                    "WITH RECURSIVE ahead (pid) AS (SELECT %s UNION SELECT unnest(pg_blocking_pids(pid)) FROM ahead) "
+                    "SELECT pg_cancel_backend(%s) FROM ahead WHERE pid = pg_backend_pid()",
+                    pg->backend, pg->backend))
+        return txf_error_reclass(error, TXF_OUTAGE);
+    pg->deadlocked |= PQntuples(result) > 0;
+    PQclear(result);
+    return TXF_OK;
+}
+
 static bool is_ready(const txf_pg *pg, short events, int timeout_ms) {
     return poll(&(struct pollfd){.fd = PQsocket(pg->conn), .events = events}, 1, timeout_ms) > 0;
 }
@@ -131,6 +145,8 @@ static txf_status await(txf_pg *pg, short events, txf_error *error) {
     txf_time check_at = began + SUSPICIOUS_SILENCE;
     while (!is_ready(pg, events, TICK_MS)) {
         txf_status status = pg->while_waiting ? pg->while_waiting(pg->context, error) : TXF_OK;
+        if (status == TXF_OK && pg->outer && !pg->deadlocked)
+            status = check_for_deadlock(pg, error);
         if (status == TXF_OK && txf_now(host) >= check_at) {
             status = check_silence(pg, txf_now(host) - began, error);
             check_at = txf_now(host) + SUSPICIOUS_SILENCE;

@@ -28,6 +28,8 @@ typedef struct txf_pg {
     bool skipped_publication; /* The server has warned that it drops rows. */
     txf_status (*while_waiting)(void *context, txf_error *error); /* May be NULL. An error ends the wait. */
     void *context;
+    struct txf_pg *outer; /* This thread's connection whose open transaction waits for this one. May be NULL. */
+    bool deadlocked;      /* The statement was cancelled, because it waited for that one. */
 } txf_pg;
 
 /* `pg` must not move while it is open. */
@@ -55,7 +57,7 @@ void txf_pg_inspect(txf_resource *resource, const txf_statement *const *statemen
                     txf_findings *findings);
 
 /* errors.c. Classes the server's error by who is at fault. */
-txf_status txf_pg_error(const txf_pg *pg, const PGresult *result, txf_error *error);
+txf_status txf_pg_error(txf_pg *pg, const PGresult *result, txf_error *error);
 
 /* For text that has to stand in a command. The results live in the arena. */
 const char *txf_pg_literal(const char *text, txf_arena *arena);

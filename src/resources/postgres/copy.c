@@ -79,15 +79,6 @@ static txf_status ask_if_same(txf_pg_db *db, txf_bytes table, bool *same, txf_er
     return status;
 }
 
-static char *write_hex(char *out, txf_bytes value) {
-    out = mempcpy(out, "\\\\x", 3);
-    for (size_t i = 0; i < value.size; i++) {
-        *out++ = "0123456789abcdef"[(unsigned char)value.data[i] >> 4];
-        *out++ = "0123456789abcdef"[value.data[i] & 0xf];
-    }
-    return out;
-}
-
 /* A zero byte goes as it is, and the server refuses it. */
 static char *write_text(char *out, txf_bytes value) {
     for (size_t i = 0; i < value.size; i++) {
@@ -103,11 +94,16 @@ static char *write_text(char *out, txf_bytes value) {
 
 static void add_row(txf_buffer *rows, const txf_pg_prepared *prepared, const txf_bytes *values) {
     for (int i = 0; i < prepared->parameter_count; i++) {
-        char *start = txf_buffer_reserve(rows, 2 * values[i].size + 4);
-        bool hex = prepared->types[i] == TXF_PG_BYTEA && prepared->statement->parameters[i] == 'b';
-        char *out = !values[i].data ? mempcpy(start, "\\N", 2) : (hex ? write_hex : write_text)(start, values[i]);
-        *out++ = i + 1 < prepared->parameter_count ? '\t' : '\n';
-        rows->size += (size_t)(out - start);
+        if (!values[i].data) {
+            txf_buffer_add_text(rows, "\\N");
+        } else if (prepared->types[i] == TXF_PG_BYTEA && prepared->statement->parameters[i] == 'b') {
+            txf_buffer_add_text(rows, "\\\\x");
+            txf_add_hex(rows, values[i]);
+        } else {
+            char *start = txf_buffer_reserve(rows, 2 * values[i].size);
+            rows->size += (size_t)(write_text(start, values[i]) - start);
+        }
+        txf_buffer_add_char(rows, i + 1 < prepared->parameter_count ? '\t' : '\n');
     }
 }
 
@@ -148,6 +144,6 @@ txf_status txf_pg_copy(txf_pg_db *db, txf_pg_prepared *prepared, const txf_call 
         return *copied && !same ? txf_fail(error, TXF_RERUN, "table %.*s has changed", TXF_SHOW(table)) : TXF_OK;
     if (status == TXF_OUTAGE || status == TXF_RERUN)
         return status;
-    db->avoid_copy = true;
+    db->avoid_copy_until = db->transaction + 1;
     return txf_error_reclass(error, TXF_RERUN);
 }

@@ -1,5 +1,7 @@
 #include "resources/postgres/driver.h"
 
+#define NOW_MS "(extract(epoch FROM statement_timestamp()) * 1000)::bigint"
+
 const txf_dialect txf_pg_dialect = {
     .create_tables =
         "CREATE TABLE IF NOT EXISTS txflow_position (\n"
@@ -27,6 +29,11 @@ const txf_dialect txf_pg_dialect = {
         "    snapshot_rows bigint NOT NULL DEFAULT 0, snapshot_relation bytea, bookmark text);\n"
         "CREATE TABLE IF NOT EXISTS txflow_snapshot (\n"
         "    flow text COLLATE \"C\", number bigint, tuple bytea NOT NULL, PRIMARY KEY (flow, number));\n"
+        "CREATE TABLE IF NOT EXISTS txflow_queue (\n"
+        "    queue text COLLATE \"C\", due bigint DEFAULT 0, id bigint GENERATED ALWAYS AS IDENTITY,\n"
+        "    key bytea, value bytea, headers bytea, PRIMARY KEY (queue, due, id));\n"
+        "CREATE TABLE IF NOT EXISTS txflow_file (\n"
+        "    flow text, path text, seq bigint NOT NULL, length bigint NOT NULL, PRIMARY KEY (flow, path));\n"
         "CREATE TABLE IF NOT EXISTS txflow_schema (version integer PRIMARY KEY, id uuid NOT NULL);\n"
         "INSERT INTO txflow_schema SELECT 1, gen_random_uuid() WHERE NOT EXISTS (SELECT FROM txflow_schema);\n",
     .has_tables = {"SELECT 1 WHERE to_regclass('txflow_schema') IS NOT NULL", ""},
@@ -34,6 +41,10 @@ const txf_dialect txf_pg_dialect = {
 
     .begin = {"BEGIN", ""},
     .commit = {"COMMIT", ""},
+    .savepoint = {"SAVEPOINT txflow", ""},
+    .release = {"RELEASE txflow", ""},
+    .rollback_to = {"ROLLBACK TO txflow", ""},
+    .ping = {"SELECT", ""},
     .share_turn = {"SELECT pg_advisory_xact_lock_shared(hashtext('txflow'), hashtext($1))", "t"},
     .take_turn = {"SELECT pg_advisory_xact_lock(hashtext('txflow'), hashtext($1))", "t"},
 
@@ -84,6 +95,35 @@ const txf_dialect txf_pg_dialect = {
                      "ttt", .plan_each_time = true},
     .journal_depth = {"SELECT sink, count(*), sum(size) FROM txflow_journal WHERE flow = $1 AND size > 0 GROUP BY sink",
                       "t", .plan_each_time = true},
+
+    .enqueue = {"INSERT INTO txflow_queue (queue, key, value, headers) VALUES ($1, $2, $3, $4)", "tbbb"},
+    .enqueue_later = {"INSERT INTO txflow_queue (queue, key, value, headers, due) VALUES ($1, $2, $3, $4, " NOW_MS
+                      " + $5)",
+                      "tbbbt"},
+    .read_queue =
+        {"SELECT due || '/' || id, key, value, headers FROM "
+         "  (SELECT *, sum(coalesce(length(value), 0)) OVER (ORDER BY due = 0, due, id "
+         "     ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before FROM "
+         "    ((SELECT * FROM txflow_queue WHERE queue = $1 AND due > 0 AND due <= " NOW_MS
+         " ORDER BY due, id LIMIT $2) "
+         "     UNION ALL (SELECT * FROM txflow_queue WHERE queue = $1 AND due = 0 ORDER BY id LIMIT $2)) due_now) next "
+         "WHERE coalesce(before, 0) < $3 ORDER BY due = 0, due, id LIMIT $2",
+         "ttt", .plan_each_time = true, .binary_results = true},
+    .browse_queue = {"SELECT due || '/' || id, value FROM txflow_queue WHERE queue = $1 AND (due, id) > ($2, $3) "
+                     "AND due <= $4 ORDER BY due, id LIMIT 100",
+                     "tttt", .plan_each_time = true, .binary_results = true},
+    .dequeue = {"DELETE FROM txflow_queue WHERE queue = $1 AND due = $2 "
+                "AND id = ANY (ARRAY(SELECT encode(id, 'escape')::bigint FROM unnest($3::bytea[]) id))",
+                "ttl", .plan_each_time = true},
+    .queue_span = {"SELECT least((SELECT min(id) FROM txflow_queue WHERE queue = $1 AND due = 0), min(id)), "
+                   "  greatest((SELECT max(id) FROM txflow_queue WHERE queue = $1 AND due = 0), max(id)) "
+                   "FROM txflow_queue WHERE queue = $1 AND due > 0 AND due <= " NOW_MS,
+                   "t", .plan_each_time = true},
+
+    .plan_append = {"INSERT INTO txflow_file AS f VALUES ($1, $2, $3, $4) ON CONFLICT (flow, path) DO UPDATE "
+                    "SET seq = greatest(f.seq, $3), length = CASE WHEN f.seq < $3 THEN $4 ELSE f.length END "
+                    "RETURNING seq, length",
+                    "tttt"},
 
     /* A lease whose server process has gone is free at once. A standby's question writes nothing. */
     .take_lease = {"WITH seen AS (SELECT owner, until, owner <> $2::uuid AND until > clock_timestamp() "

@@ -1,5 +1,8 @@
 #include "resources/postgres/driver.h"
 
+#include "base/text.h"
+#include "resources/postgres/pgoutput.h"
+
 #define FACTS_LAST (5 * TXF_SECOND)
 enum { SHORTEST_COPY = 32, MOST_IN_FLIGHT = 2048, MOST_BYTES_IN_FLIGHT = 1024 * 1024 };
 
@@ -24,6 +27,23 @@ static void keep_rows(const PGresult *result, txf_rows *rows, txf_arena *arena) 
     }
 }
 
+/* A bytea stays in its hexadecimal form, since rows become JSON. */
+static void describe_rows(PGresult *result, txf_rows *rows, txf_arena *arena) {
+    txf_parse_integer(txf_bytes_of(PQcmdTuples(result)), &rows->affected);
+    rows->names = txf_arena_take(arena, rows->columns * sizeof *rows->names);
+    rows->kinds = txf_arena_take(arena, rows->count * rows->columns * sizeof *rows->kinds);
+    for (size_t i = 0; i < rows->columns; i++) {
+        Oid type = PQftype(result, (int)i);
+        txf_column column = {.type = type == TXF_PG_BYTEA ? 0 : type};
+        rows->names[i] = txf_arena_copy(arena, txf_bytes_of(PQfname(result, (int)i)));
+        for (size_t cell = i; cell < rows->count * rows->columns; cell += rows->columns) {
+            txf_value value = txf_column_value(&column, rows->cells[cell], arena);
+            rows->kinds[cell] = value.kind;
+            rows->cells[cell] = value.text;
+        }
+    }
+}
+
 static txf_status accept_result(txf_pg_db *db, const txf_call *call, PGresult *result, txf_arena *arena,
                                 txf_error *error) {
     ExecStatusType kind = PQresultStatus(result);
@@ -39,10 +59,10 @@ static txf_status accept_result(txf_pg_db *db, const txf_call *call, PGresult *r
     }
     for (int i = 0; i < PQnparams(result); i++)
         db->checking->outdated |= PQparamtype(result, i) != db->checking->types[i];
-    if (call->rows && kind == PGRES_TUPLES_OK)
+    if (call->rows)
         keep_rows(result, call->rows, arena);
-    else if (call->rows && !call->statement->place)
-        *call->rows = (txf_rows){0};
+    if (call->rows && call->statement->place)
+        describe_rows(result, call->rows, arena);
     return TXF_OK;
 }
 
@@ -68,7 +88,7 @@ static txf_status drain(txf_pg_db *db, txf_arena *arena, txf_error *error) {
         }
         bool last = PQresultStatus(result) == PGRES_PIPELINE_SYNC;
         if (result && !last && status == TXF_OK)
-            status = accept_result(db, db->in_flight.items[TXF_MIN(i, count - 1)], result, arena, error);
+            status = accept_result(db, &db->in_flight.items[TXF_MIN(i, count - 1)], result, arena, error);
         i += !result;
         PQclear(result);
         if (last)
@@ -79,7 +99,7 @@ static txf_status drain(txf_pg_db *db, txf_arena *arena, txf_error *error) {
 static txf_status begin_flight(txf_pg_db *db, const txf_call *call, txf_error *error) {
     if (db->in_flight.count == 0 && !PQenterPipelineMode(db->pg.conn))
         return txf_pg_lost(&db->pg, error);
-    *TXF_APPEND(db->in_flight) = call;
+    *TXF_APPEND(db->in_flight) = *call;
     return TXF_OK;
 }
 
@@ -158,8 +178,7 @@ static txf_status prepare(txf_pg_db *db, txf_pg_prepared *prepared, txf_error *e
         PQclear(description);
     }
     prepared->copy = TXF_COPY_UNKNOWN;
-    prepared->expires_at =
-        statement->place || statement == &txf_pg_dialect.insert_id ? now(db) + FACTS_LAST : TXF_NEVER;
+    prepared->expires_at = statement->place ? now(db) + FACTS_LAST : TXF_NEVER;
     return TXF_OK;
 }
 
@@ -170,8 +189,9 @@ static txf_status check_types(txf_pg_db *db, txf_pg_prepared *prepared, const tx
     PGconn *conn = db->pg.conn;
     db->checking = prepared;
     prepared->checked_in = db->transaction;
-    TXF_RETURN_ON_ERROR(begin_flight(db, call, error));
-    *TXF_APPEND(db->in_flight) = call;
+    txf_call question = {.statement = call->statement, .message = call->message};
+    for (int i = 0; i < 2; i++)
+        TXF_RETURN_ON_ERROR(begin_flight(db, &question, error));
     if (!PQsendPrepare(conn, "", call->statement->text, prepared->parameter_count, NULL) ||
         !PQsendDescribePrepared(conn, ""))
         return txf_pg_lost(&db->pg, error);
@@ -193,22 +213,27 @@ static txf_status look_for_deferrable_constraints(txf_pg_db *db, txf_error *erro
     return TXF_OK;
 }
 
-/* Does what the message's own COMMIT would, or a later message could hide its violation. */
-static txf_status check_constraints(txf_pg_db *db, const txf_call *last_of_message, txf_error *error) {
+/* Before another message's call, does what the last one's own COMMIT would, or a later message could hide its
+ * violation. */
+static txf_status check_constraints(txf_pg_db *db, const txf_call *next, txf_error *error) {
+    txf_call last = {.statement = db->unchecked.statement, .message = db->unchecked.message};
+    if (!last.statement || last.message == next->message)
+        return TXF_OK;
     const char *commands[] = {"SET CONSTRAINTS ALL IMMEDIATE", db->defer_again};
-    db->unchecked = false;
+    db->unchecked = (txf_call){0};
     for (size_t i = 0; i < TXF_COUNT(commands) && commands[i]; i++) {
-        TXF_RETURN_ON_ERROR(begin_flight(db, last_of_message, error));
+        TXF_RETURN_ON_ERROR(begin_flight(db, &last, error));
         if (!PQsendQueryParams(db->pg.conn, commands[i], 0, NULL, NULL, NULL, NULL, 0))
             return txf_pg_lost(&db->pg, error);
     }
     return TXF_OK;
 }
 
-static txf_status pipeline(txf_pg_db *db, const txf_pg_prepared *prepared, const txf_call *call, const txf_call *end,
-                           txf_arena *arena, txf_error *error) {
+static txf_status pipeline(txf_pg_db *db, const txf_pg_prepared *prepared, const txf_call *call, txf_arena *arena,
+                           txf_error *error) {
     if (db->in_flight.count >= MOST_IN_FLIGHT || db->bytes_in_flight >= MOST_BYTES_IN_FLIGHT)
         TXF_RETURN_ON_ERROR(drain(db, arena, error));
+    TXF_RETURN_ON_ERROR(check_constraints(db, call, error));
     txf_error refusal;
     if (send_call(db, prepared, call, &refusal)) {
         if (txf_pg_is_open(&db->pg))
@@ -216,19 +241,23 @@ static txf_status pipeline(txf_pg_db *db, const txf_pg_prepared *prepared, const
         *error = refusal;
         return error->status;
     }
-    bool ends_message = call + 1 < end && call[1].message != call->message;
-    db->unchecked = db->has_deferrable && call->statement->place;
-    return db->unchecked && ends_message ? check_constraints(db, call, error) : TXF_OK;
+    if (db->has_deferrable && call->statement->place && !db->base.one_unit && !db->strict)
+        db->unchecked = *call;
+    return TXF_OK;
 }
 
 /* Runs the calls of one statement, starting with *next. */
-static txf_status run_statement(txf_pg_db *db, const txf_call **next, const txf_call *end, bool strict, txf_time began,
+static txf_status run_statement(txf_pg_db *db, const txf_call **next, const txf_call *end, txf_time began,
                                 txf_arena *arena, txf_error *error) {
     const txf_call *first = *next;
     const txf_statement *statement = first->statement;
     txf_pg_prepared *prepared = find_prepared(db, statement);
-    db->transaction += statement == &txf_pg_dialect.begin;
-    bool usable = prepared->on_server && began < prepared->expires_at && !(strict && statement->place);
+    if (statement == &txf_pg_dialect.begin) {
+        db->transaction++;
+        db->unchecked = (txf_call){0};
+    }
+    bool afresh = db->strict && statement->place && prepared->checked_in != db->transaction;
+    bool usable = prepared->on_server && began < prepared->expires_at && !afresh;
     if (usable && statement->place && prepared->parameter_count && prepared->checked_in != db->transaction)
         TXF_RETURN_ON_ERROR(check_types(db, prepared, first, arena, error));
     if (!usable || prepared->outdated) {
@@ -236,7 +265,7 @@ static txf_status run_statement(txf_pg_db *db, const txf_call **next, const txf_
         if (prepare(db, prepared, error))
             return blame(db, first, error);
     }
-    if (statement->place && (began >= db->constraints_expire_at || strict)) {
+    if (statement->place && began >= db->constraints_expire_at) {
         TXF_RETURN_ON_ERROR(drain(db, arena, error));
         if (look_for_deferrable_constraints(db, error))
             return txf_error_reclass(error, TXF_OUTAGE);
@@ -245,12 +274,14 @@ static txf_status run_statement(txf_pg_db *db, const txf_call **next, const txf_
         ++*next;
 
     bool copied = false;
-    if (*next - first >= SHORTEST_COPY && prepared->copy != TXF_COPY_DIFFERENT && !db->avoid_copy && !db->unchecked) {
+    if (*next - first >= SHORTEST_COPY && prepared->copy != TXF_COPY_DIFFERENT &&
+        db->transaction > db->avoid_copy_until) {
+        TXF_RETURN_ON_ERROR(check_constraints(db, first, error));
         TXF_RETURN_ON_ERROR(drain(db, arena, error));
         TXF_RETURN_ON_ERROR(txf_pg_copy(db, prepared, first, (size_t)(*next - first), &copied, error));
     }
     for (const txf_call *call = first; call < *next && !copied; call++)
-        TXF_RETURN_ON_ERROR(pipeline(db, prepared, call, end, arena, error));
+        TXF_RETURN_ON_ERROR(pipeline(db, prepared, call, arena, error));
     return TXF_OK;
 }
 
@@ -259,15 +290,15 @@ static txf_status run(txf_db *base, const txf_call *calls, size_t count, bool st
     txf_pg_db *db = (txf_pg_db *)base;
     const txf_call *next = calls;
     const txf_call *end = calls + count;
-    bool avoided_copy = db->avoid_copy && count > 1;
+    db->strict = strict;
+    db->pg.outer = base->outer ? &((txf_pg_db *)base->outer)->pg : NULL;
     base->failed = calls->statement;
     db->pg.claiming = calls->statement == &txf_pg_dialect.claim_position;
     txf_status status = txf_pg_is_open(&db->pg) ? TXF_OK : txf_pg_lost(&db->pg, error);
     for (txf_time began = now(db); next < end && status == TXF_OK;)
-        status = run_statement(db, &next, end, strict, began, arena, error);
+        status = run_statement(db, &next, end, began, arena, error);
     if (status == TXF_OK)
         status = drain(db, arena, error);
-    db->avoid_copy &= !avoided_copy;
     if (db->scratch.capacity > MOST_BYTES_IN_FLIGHT)
         txf_buffer_free(&db->scratch);
     if (status != TXF_OUTAGE)

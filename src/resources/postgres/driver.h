@@ -24,16 +24,17 @@ typedef struct txf_pg_db {
     txf_db base;
     txf_pg pg;
     TXF_LIST(txf_pg_prepared *) prepared;
-    TXF_LIST(const txf_call *) in_flight;
+    TXF_LIST(txf_call) in_flight;
+    bool strict;
     size_t bytes_in_flight;
     uint64_t transaction;
     txf_pg_prepared *checking;
     txf_buffer scratch;
-    bool avoid_copy; /* COPY has failed, and cannot say reliably on whose row. */
+    uint64_t avoid_copy_until; /* This transaction. COPY has failed, and cannot say reliably on whose row. */
 
     bool has_deferrable; /* Constraints, anywhere in the database. */
     char *defer_again;   /* The command that defers those that start out so, or NULL. */
-    bool unchecked;      /* The message in hand may have left some of them pending. */
+    txf_call unchecked;  /* The last call that may have left some of them pending. */
     txf_time constraints_expire_at;
 } txf_pg_db;
 

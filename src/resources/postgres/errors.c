@@ -24,7 +24,7 @@ static const char *field(const PGresult *result, int name) {
     return text ? text : "";
 }
 
-txf_status txf_pg_error(const txf_pg *pg, const PGresult *result, txf_error *error) {
+txf_status txf_pg_error(txf_pg *pg, const PGresult *result, txf_error *error) {
     const char *code = field(result, PG_DIAG_SQLSTATE);
     const char *detail = field(result, PG_DIAG_MESSAGE_DETAIL);
     if (strlen(code) != 5) { /* libpq's own. */
@@ -32,6 +32,10 @@ txf_status txf_pg_error(const txf_pg *pg, const PGresult *result, txf_error *err
         return txf_fail(error, TXF_OUTAGE, "lost the connection to database \"%s\": %.*s", pg->resource->name,
                         (int)strcspn(reason, "\n"), reason);
     }
+    bool deadlocked = pg->deadlocked && strcmp(code, "57014") == 0;
+    pg->deadlocked = false;
+    if (deadlocked)
+        return txf_fail_coded(error, TXF_FAILED, TXF_SELF_DEADLOCK, "deadlock on database \"%s\"", pg->resource->name);
     bool ends_session = strcmp(field(result, PG_DIAG_SEVERITY_NONLOCALIZED), "ERROR") != 0;
     txf_error_set(error, ends_session ? TXF_OUTAGE : classify(code, field(result, PG_DIAG_SOURCE_FUNCTION)), code,
                   "%s%s%s%s (SQLSTATE %s, database \"%s\")", field(result, PG_DIAG_MESSAGE_PRIMARY),

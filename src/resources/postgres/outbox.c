@@ -136,9 +136,11 @@ static void inspect(const txf_input_spec *spec, bool connect, txf_findings *find
 
 const txf_input_type txf_pg_outbox_type = {
     .key = "outbox",
+    .doc = "A table. Each row inserted into it is a message, read from the write-ahead log.",
     .options = options,
     .config_size = sizeof(txf_outbox_config),
     .one_lane = true,
+    .one_to_a_flow = true,
     .pauses_on_failure = true,
     .validate = validate,
     .reader_name = reader_name,

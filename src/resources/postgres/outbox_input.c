@@ -242,10 +242,6 @@ static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_er
     return read_wal(self, batch, wait, error);
 }
 
-static void release(txf_input *input, txf_batch *batch) {
-    (void)input, (void)batch;
-}
-
 static txf_status recall(txf_input *input, txf_error *error) {
     static const txf_statement read = {"SELECT bookmark FROM txflow_slot WHERE flow = $1", "t"};
     outbox *self = (outbox *)input;
@@ -351,15 +347,15 @@ static txf_value meta(const txf_input *input, const txf_message *message, txf_by
 static void close_input(txf_input *input) {
     outbox *self = (outbox *)input;
     txf_wal_close(&self->wal, lsn_of(self, self->leased.lane.committed.position));
-    txf_lease_free(&self->leased);
     txf_arena_free(&self->layouts);
-    free(self);
+    txf_lease_close(input);
 }
 
 txf_input *txf_pg_outbox_open(const txf_input_spec *spec) {
     static const txf_input_ops ops = {
         .take = take,
-        .release = release,
+        .release = txf_input_release_nothing,
+        .renew = txf_lease_renew,
         .tend = tend,
         .recall = recall,
         .mark = mark,

@@ -80,7 +80,7 @@ static txf_status keep_lease(void *slot, txf_error *error) {
     txf_leased_input *leased = ((txf_slot *)slot)->leased;
     if (leased->resource->host->stopping)
         return txf_fail(error, TXF_OUTAGE, "asked to stop while waiting for database \"%s\"", leased->resource->name);
-    return txf_lease_renew(leased, error);
+    return txf_lease_renew(&leased->base, error);
 }
 
 txf_status txf_slot_connect(txf_slot *slot, txf_pg *pg, txf_pg_purpose purpose, txf_error *error) {

@@ -1,4 +1,4 @@
-#include "flow/number.h"
+#include "message/number.h"
 
 #include <float.h>
 #include <math.h>
@@ -27,13 +27,41 @@ txf_bytes txf_number_format(double real, txf_arena *arena) {
     }
 }
 
-bool txf_number_is_inexact(txf_bytes text) {
-    size_t seen = 0;
-    size_t significant = 0;
+static int significant_digits(txf_bytes text) {
+    int seen = 0;
+    int significant = 0;
     for (size_t i = 0; i < text.size && (text.data[i] | 0x20) != 'e'; i++) {
         seen += txf_is_digit(text.data[i]) && (seen || text.data[i] != '0');
         if (text.data[i] >= '1' && text.data[i] <= '9')
             significant = seen;
     }
-    return significant > DBL_DIG;
+    return significant;
+}
+
+bool txf_number_is_inexact(txf_bytes text) {
+    return significant_digits(text) > DBL_DIG;
+}
+
+bool txf_number_fits_double(txf_bytes text, double real) {
+    int digits = significant_digits(text);
+    if (digits == 0 || !isnormal(real) || digits <= DBL_DIG || digits > DBL_DECIMAL_DIG)
+        return digits == 0 || (isnormal(real) && digits <= DBL_DIG);
+    char printed[32];
+    snprintf(printed, sizeof printed, "%.*e", digits - 1, fabs(real));
+    const char *at = text.data + strspn(text.data, "-0.");
+    for (const char *digit = printed; *digit != 'e'; digit++) {
+        at += *at == '.';
+        if (*digit != '.' && *digit != *at++)
+            return false;
+    }
+    return true;
+}
+
+bool txf_number_is_native(txf_bytes text, txf_number number) {
+    if (number.is_integer)
+        return true;
+    size_t digits = text.data[0] == '-';
+    while (digits < text.size && txf_is_digit(text.data[digits]))
+        digits++;
+    return digits < text.size && txf_number_fits_double(text, number.real);
 }

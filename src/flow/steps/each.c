@@ -1,0 +1,68 @@
+#include "base/text.h"
+#include "flow/catalog.h"
+
+typedef struct each_step {
+    txf_expression *array;
+    const txf_node *name;
+    txf_steps *steps;
+    txf_path *element;
+} each_step;
+
+static const txf_option options[] = {
+    {.key = "each",
+     .type = TXF_OPTION_EXPRESSION,
+     .offset = offsetof(each_step, array),
+     .doc = "An array. Each element starts from the message as it is here, with `-N` appended to `headers.id`."},
+    {.key = "as",
+     .type = TXF_OPTION_NODE,
+     .offset = offsetof(each_step, name),
+     .shape = TXF_SCALAR,
+     .doc = "A name: the element is then `vars.NAME`. Without it, the element is the body."},
+    {.key = "do",
+     .type = TXF_OPTION_STEPS,
+     .required = true,
+     .offset = offsetof(each_step, steps),
+     .doc = "The steps for one element."},
+    {0},
+};
+
+static txf_status finish(void *step, txf_loader *loader, const txf_node *node, txf_error *error) {
+    each_step *self = step;
+    txf_node target = self->name ? *self->name : (txf_node){.place = node->place, .text = "body"};
+    if (target.kind == TXF_NODE_SCALAR && strcmp(target.text, "body") != 0 && !strchr(target.text, '.'))
+        target.text = txf_arena_printf(loader->arena, "vars.%s", target.text);
+    return txf_load_target(loader, &target, &self->element, error);
+}
+
+static txf_status enter(const each_step *self, txf_frame *frame, txf_value element, size_t number, txf_error *error) {
+    const txf_header *id = txf_headers_find(txf_frame_headers(frame), TXF_LITERAL("id"));
+    if (id && id->value.data) {
+        txf_buffer text = {0};
+        txf_buffer_add(&text, id->value);
+        txf_buffer_printf(&text, "-%zu", number);
+        txf_value value = txf_string_value(txf_buffer_finish(&text, frame->arena));
+        frame->headers = txf_headers_with(frame->headers, TXF_LITERAL("id"), value, frame->arena);
+    }
+    return txf_frame_set(frame, self->element, element, error);
+}
+
+static txf_status run(const void *step, txf_frame *frame, txf_error *error) {
+    const each_step *self = step;
+    txf_value array;
+    TXF_RETURN_ON_ERROR(txf_evaluate(self->array, frame, &array, error));
+    if (array.kind != TXF_ARRAY && !(array.kind == TXF_OBJECT && txf_bytes_is(array.text, "{}")))
+        return txf_fail_coded(error, TXF_INVALID, txf_value_is_nil(array) ? "missing-field" : "expression", "%s is %s",
+                              self->array->source, txf_value_is_nil(array) ? "nil" : "not an array");
+    txf_json json = txf_json_open(array, &frame->worker->scratch);
+    txf_frame before = *frame;
+    for (size_t i = 0; i < json.count; i++) {
+        TXF_RETURN_ON_ERROR(enter(self, frame, txf_json_value(&json, &json.members[i], frame->arena), i + 1, error));
+        TXF_RETURN_ON_ERROR(txf_run_steps(self->steps, frame, error));
+        if (frame->ended)
+            break;
+        txf_frame_restore(frame, &before);
+    }
+    return TXF_OK;
+}
+
+const txf_step_type txf_each_step = {options, sizeof(each_step), finish, run};

@@ -1,0 +1,93 @@
+/* Runs a flow's steps for one message. */
+#include "flow/sandbox.h"
+#include "flow/step.h"
+
+enum { MOST_RERUNS = 5 };
+
+txf_worker *txf_worker_new(const txf_flow *flow, txf_format format) {
+    txf_worker *worker = txf_alloc(sizeof *worker);
+    *worker = (txf_worker){.flow = flow, .format = format, .asides = txf_alloc(flow->asides.count * sizeof(txf_txn))};
+    return worker;
+}
+
+void txf_worker_free(txf_worker *worker) {
+    for (size_t i = 0; i < worker->flow->asides.count; i++)
+        if (worker->asides[i].plan)
+            txf_txn_free(&worker->asides[i]);
+    free(worker->asides);
+    txf_http_client_free(worker->http);
+    txf_lua_free(worker->lua);
+    txf_arena_free(&worker->scratch);
+    free(worker);
+}
+
+static txf_status try_aside(const txf_step *step, txf_txn *side, txf_frame *frame, txf_error *error) {
+    /* A connection that has been idle may prove dead, and a producer due for replacement, only now. */
+    for (bool fresh = false; !side->claimed || txf_txn_begin(side, true, error); fresh = true) {
+        if (fresh || side->claimed)
+            return error->status;
+        TXF_RETURN_ON_ERROR(txf_txn_claim(side, NULL, error));
+    }
+    side->outer = frame->txn;
+    frame->txn = side;
+    txf_status status = txf_txn_end(side, step->type->run(step->config, frame, error), error);
+    frame->txn = side->outer;
+    return status;
+}
+
+static txf_status run_aside(const txf_step *step, txf_frame *frame, txf_error *error) {
+    txf_txn *side = &frame->worker->asides[step->aside->index];
+    if (!side->plan)
+        txf_txn_init(side, &step->aside->plan);
+    txf_frame before = *frame;
+    txf_status status = try_aside(step, side, frame, error);
+    for (int reruns = 0; status == TXF_RERUN && reruns < MOST_RERUNS; reruns++) {
+        txf_frame_restore(frame, &before);
+        status = try_aside(step, side, frame, error);
+    }
+    if (status != TXF_FAILED || strcmp(error->code, TXF_SELF_DEADLOCK) != 0 || !step->aside->lock_holder)
+        return status;
+    txf_error_prefix(error, "the step at %s waits for a lock that the step at %s holds", step->place,
+                     step->aside->lock_holder);
+    return txf_error_hint(error,
+                          "It commits on a connection of its own, so it cannot touch what the flow has changed.");
+}
+
+txf_status txf_run_steps(const txf_steps *steps, txf_frame *frame, txf_error *error) {
+    for (size_t i = 0; steps && i < steps->count && !frame->ended; i++) {
+        const txf_step *step = &steps->items[i];
+        if (step->aside ? run_aside(step, frame, error) : step->type->run(step->config, frame, error))
+            return txf_error_place(error, step->place);
+    }
+    return TXF_OK;
+}
+
+static txf_status run(txf_worker *worker, const txf_steps *steps, txf_txn *txn, const txf_delivery *delivery,
+                      txf_error *error) {
+    txf_arena_reset(&worker->scratch);
+    const txf_input *input = delivery->input;
+    const txf_message *message = delivery->message;
+    txf_frame frame = {.worker = worker,
+                       .txn = txn,
+                       .main = txn,
+                       .arena = &txn->arena,
+                       .error = delivery->cause,
+                       .delivery = delivery,
+                       .raw = message->raw,
+                       .key = message->key};
+    if (input->ops->decode) {
+        txf_status status = input->ops->decode(input, message, &frame.json, &worker->scratch, error);
+        if (status != TXF_OK && !delivery->cause)
+            return status;
+        frame.has_json = status == TXF_OK && frame.json.text.data;
+    }
+    return txf_run_steps(steps, &frame, error);
+}
+
+txf_status txf_worker_handle(void *worker, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {
+    return run(worker, ((txf_worker *)worker)->flow->steps, txn, delivery, error);
+}
+
+txf_status txf_worker_recover(void *worker, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {
+    return run(worker, ((txf_worker *)worker)->flow->failure_steps, txn, delivery, error);
+}

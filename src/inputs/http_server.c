@@ -1,0 +1,297 @@
+#include "inputs/http_internal.h"
+
+#include <netdb.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+#define SWEEP_EVERY (100 * TXF_MILLISECOND)
+#define LONGEST_QUEUEING (10 * TXF_SECOND)
+enum { LARGEST_PEM = 1 << 20, HEADER_MEMORY = 32 * 1024 };
+
+static const txf_option tls_options[] = {
+    {.key = "certificate",
+     .type = TXF_OPTION_TEXT,
+     .required = true,
+     .offset = offsetof(txf_listen_config, certificate),
+     .doc = "The path of the certificate and its chain, in PEM."},
+    {.key = "key",
+     .type = TXF_OPTION_TEXT,
+     .required = true,
+     .offset = offsetof(txf_listen_config, key),
+     .doc = "The path of its private key, in PEM."},
+    {0},
+};
+
+static const txf_option options[] = {
+    {.key = "address",
+     .type = TXF_OPTION_TEXT,
+     .offset = offsetof(txf_listen_config, address),
+     .fallback = "127.0.0.1:8080",
+     .doc = "HOST:PORT. A port alone is on loopback. `listen: ADDRESS` is short for this."},
+    {.key = "token",
+     .type = TXF_OPTION_TEXT,
+     .offset = offsetof(txf_listen_config, token),
+     .doc = "A bearer token that every request must carry."},
+    {.key = "tls", .type = TXF_OPTION_GROUP, .members = tls_options, .doc = "Serve HTTPS."},
+    {.key = "max_body",
+     .type = TXF_OPTION_SIZE,
+     .offset = offsetof(txf_listen_config, max_body),
+     .fallback = "1MB",
+     .least = 1,
+     .most = 64 << 20,
+     .doc = "A larger body gets 413."},
+    {.key = "max_connections",
+     .type = TXF_OPTION_INTEGER,
+     .offset = offsetof(txf_listen_config, max_connections),
+     .fallback = "512",
+     .least = 1,
+     .most = 100000,
+     .doc = "Further ones are closed at once."},
+    {.key = "timeout",
+     .type = TXF_OPTION_DURATION,
+     .offset = offsetof(txf_listen_config, timeout),
+     .fallback = "15s",
+     .least = 100 * TXF_MILLISECOND,
+     .most = 3600 * TXF_SECOND,
+     .doc = "How long a client may take to send a whole request, idle time included, or to read an answer."},
+    {0},
+};
+
+static void on_connection(void *context, struct MHD_Connection *connection, void **state,
+                          enum MHD_ConnectionNotificationCode event) {
+    txf_http_server *server = context;
+    txf_client *client = *state;
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        *client->link = client->next;
+        if (client->next)
+            client->next->link = client->link;
+        free(client);
+        server->client_count--;
+        return;
+    }
+    client = *state = txf_alloc(sizeof *client);
+    *client = (txf_client){
+        .next = server->clients,
+        .link = &server->clients,
+        .socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+        .deadline = txf_now(server->resource->host) + ((const txf_listen_config *)server->resource->config)->timeout,
+    };
+    if (client->next)
+        client->next->link = &client->next;
+    server->clients = client;
+    server->client_count++;
+}
+
+/* At its own limit libmicrohttpd stops accepting, and clients would hang in the backlog. */
+static enum MHD_Result has_room(void *context, const struct sockaddr *address, socklen_t size) {
+    (void)address, (void)size;
+    const txf_http_server *server = context;
+    return server->client_count < ((const txf_listen_config *)server->resource->config)->max_connections ? MHD_YES
+                                                                                                         : MHD_NO;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): libmicrohttpd sets the signature. */
+static size_t leave_escaped(void *context, struct MHD_Connection *connection, char *text) {
+    (void)context, (void)connection;
+    return strlen(text);
+}
+
+/* libmicrohttpd's own timeout is for silence, which a client that trickles never shows. */
+static void sweep(txf_http_server *server, txf_time now) {
+    for (txf_client *client = server->clients; client; client = client->next)
+        if (now > client->deadline)
+            shutdown(client->socket, SHUT_RDWR);
+    txf_time before = server->closing ? TXF_NEVER : now - LONGEST_QUEUEING;
+    for (txf_route *route = server->routes; route; route = route->next)
+        for (txf_request *request; (request = txf_route_take(route, 0, before));)
+            txf_request_refuse(request, 503, "unavailable", "the request could not be taken up; nothing was done");
+}
+
+static void *serve(void *context) {
+    txf_http_server *server = context;
+    txf_host *host = server->resource->host;
+    txf_time sweep_at = 0;
+    for (txf_time leave_at = TXF_NEVER; txf_now(host) < leave_at;) {
+        MHD_run_wait(server->daemon, server->closing ? 5 : SWEEP_EVERY / TXF_MILLISECOND);
+        for (txf_route *route = server->routes; route; route = route->next) {
+            if (route->has_news)
+                pthread_cond_signal(&route->arrived);
+            route->has_news = false;
+        }
+        txf_time now = txf_now(host);
+        bool closing = server->closing;
+        if (now >= sweep_at || closing) {
+            sweep(server, now);
+            sweep_at = now + SWEEP_EVERY;
+        }
+        if (closing)
+            leave_at = server->open_requests ? TXF_MIN(leave_at, now + TXF_SECOND) : 0;
+    }
+    MHD_run(server->daemon); /* It must have noticed every resumed connection before it is stopped. */
+    return NULL;
+}
+
+typedef struct endpoint {
+    char host[256];
+    const char *port;
+} endpoint;
+
+static bool parse_address(const char *address, endpoint *out) {
+    const char *colon = strrchr(address, ':');
+    txf_bytes host = colon && colon > address ? txf_bytes_between(address, colon) : TXF_LITERAL("127.0.0.1");
+    size_t brackets = host.size > 2 && host.data[0] == '[';
+    snprintf(out->host, sizeof out->host, "%.*s", (int)(host.size - 2 * brackets), host.data + brackets);
+    out->port = colon ? colon + 1 : address;
+    int64_t port = -1;
+    return txf_parse_integer(txf_bytes_of(out->port), &port) && port >= 0 && port <= UINT16_MAX &&
+           !strchr(out->host, '/');
+}
+
+static txf_status open_socket(const txf_listen_config *config, int *out, txf_error *error) {
+    endpoint wanted;
+    parse_address(config->address, &wanted);
+    struct addrinfo *found = NULL;
+    int failure = getaddrinfo(wanted.host, wanted.port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+    if (failure)
+        return txf_fail(error, TXF_FAILED, "could not listen on %s: %s", config->address, gai_strerror(failure));
+    *out = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    txf_status status = TXF_OK;
+    if (*out < 0 || setsockopt(*out, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
+        bind(*out, found->ai_addr, found->ai_addrlen) || listen(*out, SOMAXCONN)) {
+        txf_error_set(error, TXF_FAILED, "", "could not listen on %s: %m", config->address);
+        status = txf_error_hint(error, "Choose another address with the key listen.");
+        close(*out);
+    }
+    freeaddrinfo(found);
+    return status;
+}
+
+static txf_status read_pem(txf_host *host, const char *path, txf_buffer *out, txf_error *error) {
+    txf_arena arena = {0};
+    txf_status status = txf_read_file(out, txf_resolve_path(host, path, &arena), LARGEST_PEM, error);
+    txf_arena_free(&arena);
+    return status;
+}
+
+static void announce(const txf_http_server *server, int listener) {
+    const txf_listen_config *config = server->resource->config;
+    struct sockaddr_storage address;
+    socklen_t size = sizeof address;
+    char port[16] = "";
+    endpoint wanted;
+    parse_address(config->address, &wanted);
+    getsockname(listener, (struct sockaddr *)&address, &size);
+    getnameinfo((struct sockaddr *)&address, size, NULL, 0, port, sizeof port, NI_NUMERICSERV);
+    bool is_v6 = strchr(wanted.host, ':');
+    txf_log_write(&server->resource->host->log, TXF_LOG_INFO, NULL, "listening on http%s://%s%s%s:%s",
+                  config->key ? "s" : "", is_v6 ? "[" : "", wanted.host, is_v6 ? "]" : "", port);
+}
+
+txf_status txf_http_start(txf_resource *server, txf_error *error) {
+    txf_http_server *self = server->shared;
+    const txf_listen_config *config = server->config;
+    const txf_route *used = self->routes;
+    while (used && !used->workers)
+        used = used->next;
+    if (!used)
+        return TXF_OK;
+    if (config->key) {
+        TXF_RETURN_ON_ERROR(read_pem(server->host, config->certificate, &self->certificate, error));
+        TXF_RETURN_ON_ERROR(read_pem(server->host, config->key, &self->key, error));
+    }
+    int listener = -1;
+    TXF_RETURN_ON_ERROR(open_socket(config, &listener, error));
+    struct MHD_OptionItem tls[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)txf_buffer_text(&self->certificate)},
+                                   {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)txf_buffer_text(&self->key)},
+                                   {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
+                                   {MHD_OPTION_END, 0, NULL}};
+    self->daemon = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO | (config->key ? MHD_USE_TLS : 0), 0, has_room, self,
+        txf_on_request, self, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_NOTIFY_COMPLETED, txf_on_request_end, self,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, self, MHD_OPTION_UNESCAPE_CALLBACK, leave_escaped, NULL,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)config->max_connections + 64, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
+        (size_t)HEADER_MEMORY, MHD_OPTION_ARRAY, config->key ? tls : &tls[TXF_COUNT(tls) - 1], MHD_OPTION_END);
+    if (!self->daemon)
+        return txf_fail(error, TXF_FAILED, "could not start the HTTP server%s",
+                        config->key ? ": its certificate and key must be a matching pair, in PEM" : "");
+    announce(self, listener);
+    int failed = pthread_create(&self->thread, NULL, serve, self);
+    TXF_CHECK(!failed);
+    pthread_setname_np(self->thread, "txf:http");
+    return TXF_OK;
+}
+
+void txf_http_stop(txf_resource *server) {
+    txf_http_server *self = server->shared;
+    if (!self->daemon)
+        return;
+    self->closing = true;
+    pthread_join(self->thread, NULL);
+    MHD_stop_daemon(self->daemon);
+    self->daemon = NULL;
+}
+
+const char *txf_http_instance(const txf_resource *server) {
+    return ((const txf_http_server *)server->shared)->instance;
+}
+
+static txf_status init(txf_resource *resource, txf_error *error) {
+    const char *address = ((const txf_listen_config *)resource->config)->address;
+    if (!parse_address(address, &(endpoint){0})) {
+        txf_error_set(error, TXF_INVALID, "", "cannot listen on \"%s\"", address);
+        return txf_error_hint(error, "Write HOST:PORT, as in 127.0.0.1:8080.");
+    }
+    txf_http_server *self = resource->shared = txf_alloc(sizeof *self);
+    self->resource = resource;
+    txf_uuid(resource->host, self->instance);
+    return TXF_OK;
+}
+
+static void free_resource(txf_resource *resource) {
+    txf_http_server *self = resource->shared;
+    for (txf_route *route = self->routes, *next; route; route = next) {
+        next = route->next;
+        pthread_mutex_destroy(&route->mutex);
+        pthread_cond_destroy(&route->arrived);
+        free(route);
+    }
+    txf_buffer_free(&self->certificate);
+    txf_buffer_free(&self->key);
+    free(self);
+}
+
+static txf_status commit_nothing(txf_session *session, struct txf_txn *txn, txf_error *error) {
+    (void)txn;
+    return txf_session_agree(session, error);
+}
+
+static void close_session(txf_session *session) {
+    free(session);
+}
+
+static txf_session *open_session(txf_resource *resource, const struct txf_plan *plan) {
+    static const txf_session_ops ops = {
+        .prepare = txf_session_agree,
+        .shrink = txf_session_do_nothing,
+        .close = close_session,
+        .claim = txf_session_claim_nothing,
+        .commit = commit_nothing,
+        .rollback = txf_session_do_nothing,
+    };
+    (void)resource, (void)plan;
+    txf_session *session = txf_alloc(sizeof *session);
+    session->ops = &ops;
+    return session;
+}
+
+const txf_resource_type txf_http_server_type = {
+    .name = "listen",
+    .role = TXF_LOCAL,
+    .options = options,
+    .config_size = sizeof(txf_listen_config),
+    .init = init,
+    .free = free_resource,
+    .open_session = open_session,
+};

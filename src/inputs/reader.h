@@ -1,0 +1,42 @@
+/* Reads the records of one file: lines, or rows of CSV. */
+#ifndef TXF_INPUTS_READER_H
+#define TXF_INPUTS_READER_H
+
+#include "inputs/csv.h"
+
+enum { TXF_LONGEST_RECORD = 16 << 20 };
+
+/* Where a record starts. Offsets count bytes of UTF-8, whatever the file's encoding. */
+typedef struct txf_cursor {
+    uint64_t offset, line;
+} txf_cursor;
+
+typedef struct txf_file_record {
+    txf_bytes text; /* Without its line break. Null at the end of the file. */
+    uint64_t line;
+    const char *problem; /* Why it cannot be read, or NULL. */
+    txf_json body;       /* Of a row of CSV. */
+} txf_file_record;
+
+typedef struct txf_file_reader {
+    int file;
+    uint64_t size;
+    txf_csv *csv; /* NULL for lines. */
+    txf_buffer buffer;
+    uint64_t buffer_offset;
+    txf_cursor at, first; /* `first` is after the header. */
+} txf_file_reader;
+
+/* Takes the descriptor, and reads only its first `size` bytes. `csv` is NULL for lines.
+ * TXF_INVALID means that none of the file can be read. The reader must be closed whatever the result. */
+txf_status txf_reader_open(txf_file_reader *reader, int file, uint64_t size, const txf_csv_config *csv,
+                           txf_error *error);
+void txf_reader_close(txf_file_reader *reader);
+
+/* Blank lines and empty rows are skipped. The record lives in the arena. */
+txf_status txf_reader_next(txf_file_reader *reader, txf_file_record *out, txf_arena *arena, txf_error *error);
+
+/* Goes to the record that starts at `offset`, counting lines on from `known` if that is not past it. */
+txf_status txf_reader_seek(txf_file_reader *reader, uint64_t offset, txf_cursor known, txf_error *error);
+
+#endif

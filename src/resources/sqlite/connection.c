@@ -1,0 +1,134 @@
+#include "resources/sqlite/connection.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+#define BUSY_PAUSE (TXF_MILLISECOND / 4)
+
+txf_status txf_sqlite_error(const txf_sqlite *connection, txf_error *error) {
+    static const struct {
+        int result;
+        txf_status status;
+        const char *code;
+    } classes[] = {
+        {SQLITE_CONSTRAINT_UNIQUE, TXF_FAILED, TXF_SQLSTATE_DUPLICATE},
+        {SQLITE_CONSTRAINT_PRIMARYKEY, TXF_FAILED, TXF_SQLSTATE_DUPLICATE},
+        {SQLITE_CONSTRAINT_ROWID, TXF_FAILED, TXF_SQLSTATE_DUPLICATE},
+        {SQLITE_CONSTRAINT_NOTNULL, TXF_FAILED, "23502"},
+        {SQLITE_CONSTRAINT_FOREIGNKEY, TXF_FAILED, "23503"},
+        {SQLITE_CONSTRAINT_CHECK, TXF_FAILED, "23514"},
+        {SQLITE_CONSTRAINT_DATATYPE, TXF_INVALID, "22P02"},
+        {SQLITE_MISMATCH, TXF_INVALID, "22P02"},
+        {SQLITE_TOOBIG, TXF_INVALID, "54000"},
+        {SQLITE_CONSTRAINT, TXF_FAILED, "23000"},
+        {SQLITE_BUSY, TXF_FAILED, TXF_SQLSTATE_LOCK_TIMEOUT},
+        {SQLITE_ERROR, TXF_FAILED, "22000"},
+    };
+    const char *name = connection->resource->name;
+    int result = sqlite3_extended_errcode(connection->handle);
+    if ((result & 0xff) == SQLITE_BUSY && connection->must_not_wait)
+        return txf_fail_coded(error, TXF_FAILED, TXF_SELF_DEADLOCK, "deadlock on database \"%s\"", name);
+    size_t i = 0;
+    while (i < TXF_COUNT(classes) && classes[i].result != result && classes[i].result != (result & 0xff))
+        i++;
+    bool known = i < TXF_COUNT(classes);
+    txf_error_set(error, known ? classes[i].status : TXF_OUTAGE, known ? classes[i].code : "", "%s (database \"%s\")",
+                  sqlite3_errmsg(connection->handle), name);
+    return error->status;
+}
+
+txf_status txf_sqlite_exec(txf_sqlite *connection, const char *sql, txf_error *error) {
+    return sqlite3_exec(connection->handle, sql, NULL, NULL, NULL) ? txf_sqlite_error(connection, error) : TXF_OK;
+}
+
+/* SQLite's own handler sleeps for up to 100 ms at a time, and a busy writer would then never let others in. */
+static int on_busy(void *context, int tries) {
+    txf_sqlite *connection = context;
+    txf_time now = txf_now(connection->resource->host);
+    if (tries == 0)
+        connection->waiting_since = now;
+    txf_time timeout = ((const txf_sqlite_config *)connection->resource->config)->lock_timeout;
+    txf_sleep(BUSY_PAUSE);
+    return !connection->must_not_wait && (!timeout || now < connection->waiting_since + timeout);
+}
+
+static void process_id(sqlite3_context *context, int count, sqlite3_value **arguments) {
+    (void)count, (void)arguments;
+    sqlite3_result_int(context, getpid());
+}
+
+static void process_is_alive(sqlite3_context *context, int count, sqlite3_value **arguments) {
+    (void)count;
+    int id = sqlite3_value_int(arguments[0]);
+    sqlite3_result_int(context, id > 0 && (kill(id, 0) == 0 || errno != ESRCH));
+}
+
+static void wall_milliseconds(sqlite3_context *context, int count, sqlite3_value **arguments) {
+    (void)count, (void)arguments;
+    sqlite3_result_int64(context, txf_wall_milliseconds());
+}
+
+static void fenced(sqlite3_context *context, int count, sqlite3_value **arguments) {
+    (void)count, (void)arguments;
+    sqlite3_result_error_code(context, SQLITE_MISMATCH);
+}
+
+txf_status txf_sqlite_connect(txf_sqlite *connection, txf_resource *resource, const char *path, txf_error *error) {
+    static const struct {
+        const char *name;
+        int arguments;
+        void (*run)(sqlite3_context *, int, sqlite3_value **);
+    } functions[] = {{"txflow_pid", 0, process_id},
+                     {"txflow_alive", 1, process_is_alive},
+                     {"txflow_now", 0, wall_milliseconds},
+                     {"txflow_fenced", 0, fenced}};
+    *connection = (txf_sqlite){.resource = resource};
+    if (sqlite3_open_v2(path, &connection->handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+                        NULL))
+        return txf_fail(error, TXF_OUTAGE, "could not open database \"%s\" at %s: %s", resource->name, path,
+                        strerror(sqlite3_system_errno(connection->handle)));
+    sqlite3_busy_handler(connection->handle, on_busy, connection);
+    sqlite3_db_config(connection->handle, SQLITE_DBCONFIG_DQS_DML, 0, NULL); /* Or a misspelt "column" is a string. */
+    for (size_t i = 0; i < TXF_COUNT(functions); i++)
+        sqlite3_create_function(connection->handle, functions[i].name, functions[i].arguments, SQLITE_UTF8, NULL,
+                                functions[i].run, NULL, NULL);
+    const char *settings = "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -8192";
+    return txf_sqlite_exec(connection, settings, error) ? txf_error_reclass(error, TXF_OUTAGE) : TXF_OK;
+}
+
+static txf_status try_statements(txf_sqlite *connection, const txf_statement *const *statements, size_t count,
+                                 txf_findings *findings, txf_error *error) {
+    const char *schema = ((const txf_sqlite_config *)connection->resource->config)->schema;
+    TXF_RETURN_ON_ERROR(txf_sqlite_exec(connection, "BEGIN", error));
+    if (schema && txf_sqlite_exec(connection, schema, error))
+        return txf_error_prefix(error, "the schema of database \"%s\" fails", connection->resource->name);
+    for (size_t i = 0; i < count; i++) {
+        sqlite3_stmt *prepared = NULL;
+        if (sqlite3_prepare_v2(connection->handle, statements[i]->text, -1, &prepared, NULL)) {
+            txf_sqlite_error(connection, error);
+            txf_error_place(error, statements[i]->place);
+            *TXF_APPEND(findings->problems) = *error;
+        }
+        sqlite3_finalize(prepared);
+    }
+    return TXF_OK;
+}
+
+void txf_sqlite_inspect(txf_resource *resource, const txf_statement *const *statements, size_t count,
+                        txf_findings *findings) {
+    txf_arena arena = {0};
+    const char *path = txf_resolve_path(resource->host, ((const txf_sqlite_config *)resource->config)->path, &arena);
+    const char *slash = strrchr(path, '/');
+    const char *folder = slash ? txf_arena_text(&arena, txf_bytes_between(path, slash + 1)) : ".";
+    if (access(folder, W_OK))
+        txf_error_set(TXF_APPEND(findings->problems), TXF_BLOCKED, "", "cannot write database \"%s\" in %s: %m",
+                      resource->name, folder);
+    txf_sqlite connection;
+    txf_error error;
+    if (txf_sqlite_connect(&connection, resource, access(path, F_OK) ? ":memory:" : path, &error) ||
+        try_statements(&connection, statements, count, findings, &error))
+        *TXF_APPEND(findings->problems) = error;
+    sqlite3_close(connection.handle);
+    txf_arena_free(&arena);
+}

@@ -1,0 +1,23 @@
+/* SQLite behind the store's interface.
+ *
+ * A statement's text may hold several. One with a list parameter runs once for each item, with :place as its place. */
+#ifndef TXF_RESOURCES_SQLITE_DRIVER_H
+#define TXF_RESOURCES_SQLITE_DRIVER_H
+
+#include "store/db.h"
+
+typedef struct txf_sqlite_config {
+    const char *path;
+    const char *schema;
+    txf_time lock_timeout;
+} txf_sqlite_config;
+
+extern const txf_dialect txf_sqlite_dialect;
+
+txf_status txf_sqlite_open(txf_db **out, txf_resource *resource, const char *path, txf_error *error);
+
+/* Runs the resource's schema and prepares the statements, in a transaction that is rolled back. */
+void txf_sqlite_inspect(txf_resource *resource, const txf_statement *const *statements, size_t count,
+                        txf_findings *findings);
+
+#endif

@@ -1,0 +1,180 @@
+/* The `receive` input on a database. One reader takes whatever is due, in order, and deletes exactly that, so a row
+ * that commits late is not skipped. The position only counts messages; its row is what fences a rival. */
+#include "store/queue.h"
+
+#include "base/text.h"
+#include "store/codec.h"
+#include "store/lease.h"
+#include "txn/txn.h"
+
+#define QUICKEST_POLL TXF_MILLISECOND
+#define SLOWEST_POLL (50 * TXF_MILLISECOND)
+
+typedef struct queue_input {
+    txf_leased_input leased;
+    txf_bytes name;
+    char source[300];
+    txf_time poll_interval;
+    int64_t goal;
+} queue_input;
+
+enum { ID, KEY, VALUE, HEADERS }; /* A message's `native` is its row of cells. */
+
+static const txf_dialect *dialect_of(const queue_input *self) {
+    return self->leased.resource->type->dialect;
+}
+
+static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_error *error) {
+    queue_input *self = (queue_input *)input;
+    txf_lane *lane = &self->leased.lane;
+    TXF_RETURN_ON_ERROR(txf_lease_keep(&self->leased, error));
+    input->open = true;
+    if (self->leased.held && input->lane_count == 0) {
+        txf_lease_offer_lane(&self->leased, self->source, NULL);
+        return TXF_OK;
+    }
+    txf_rows rows = {0};
+    txf_bytes arguments[] = {self->name, txf_arena_integer(&batch->arena, (int64_t)batch->max_messages),
+                             txf_arena_integer(&batch->arena, (int64_t)batch->max_bytes)};
+    if (lane->running)
+        TXF_RETURN_ON_ERROR(
+            txf_db_query(self->leased.db, &dialect_of(self)->read_queue, arguments, &rows, &batch->arena, error));
+    for (size_t i = 0; i < TXF_MIN(rows.count, batch->max_messages); i++) {
+        txf_bytes *cells = rows.cells + i * rows.columns;
+        txf_position after = {lane->committed.position.major + i + 1, 0};
+        *TXF_APPEND(batch->messages) = (txf_message){cells[KEY], cells[VALUE], after, lane, cells};
+    }
+    self->poll_interval = rows.count ? 0 : TXF_MIN(self->poll_interval * 5 / 4 + QUICKEST_POLL, SLOWEST_POLL);
+    txf_sleep(TXF_MIN(wait, self->poll_interval));
+    return TXF_OK;
+}
+
+/* The decider is always this database, and the transaction itself rather than a part of it. */
+static txf_status consume(txf_input *input, txf_txn *txn, const txf_message *messages, size_t count, txf_error *error) {
+    queue_input *self = (queue_input *)input;
+    txf_bytes *ids = txf_arena_take(&txn->arena, count * sizeof *ids);
+    txf_bytes *dues = txf_arena_take(&txn->arena, count * sizeof *dues);
+    for (size_t i = 0; i < count; i++)
+        txf_queue_split_id(((const txf_bytes *)messages[i].native)[ID], &dues[i], &ids[i]);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && txf_bytes_equal(dues[end], dues[first]))
+            end++;
+        txf_bytes arguments[] = {self->name, dues[first],
+                                 self->leased.db->ops->list(ids + first, end - first, &txn->arena)};
+        TXF_RETURN_ON_ERROR(txf_txn_sql(txn, &dialect_of(self)->dequeue,
+                                        txf_arena_clone(&txn->arena, arguments, sizeof arguments), error));
+    }
+    return TXF_OK;
+}
+
+static void steer(txf_input *input, txf_lane *lane) {
+    (void)lane;
+    ((queue_input *)input)->poll_interval = 0;
+}
+
+static txf_status read_span(queue_input *self, int64_t *lowest, int64_t *highest, txf_error *error) {
+    txf_rows rows;
+    TXF_RETURN_ON_ERROR(txf_lease_query(&self->leased, &dialect_of(self)->queue_span, &self->name, &rows, error));
+    *lowest = txf_cell_integer(&rows, 0, 0);
+    *highest = txf_cell_integer(&rows, 0, 1);
+    return TXF_OK;
+}
+
+static txf_status set_goal(txf_input *input, txf_error *error) {
+    int64_t lowest;
+    return read_span((queue_input *)input, &lowest, &((queue_input *)input)->goal, error);
+}
+
+static txf_status reached_goal(txf_input *input, bool *reached, txf_error *error) {
+    int64_t lowest;
+    int64_t highest;
+    TXF_RETURN_ON_ERROR(read_span((queue_input *)input, &lowest, &highest, error));
+    *reached = lowest == 0 || lowest > ((queue_input *)input)->goal;
+    return TXF_OK;
+}
+
+static txf_headers headers(const txf_input *input, const txf_message *message, txf_arena *arena) {
+    (void)input;
+    txf_reader reader = {.rest = ((const txf_bytes *)message->native)[HEADERS]};
+    return reader.rest.size ? txf_headers_decode(&reader, arena) : (txf_headers){0};
+}
+
+static txf_value meta(const txf_input *input, const txf_message *message, txf_bytes name, txf_arena *arena) {
+    const queue_input *self = (const queue_input *)input;
+    txf_bytes due;
+    txf_bytes id;
+    txf_queue_split_id(((const txf_bytes *)message->native)[ID], &due, &id);
+    if (txf_bytes_is(name, "id"))
+        return txf_string_value(txf_bytes_of(txf_arena_printf(arena, "%s/%s", self->name.data, id.data)));
+    if (txf_bytes_is(name, "topic"))
+        return txf_string_value(self->name);
+    if (txf_is_one_of(name, "offset partition"))
+        return (txf_value){TXF_NUMBER, name.data[0] == 'o' ? id : TXF_LITERAL("0")};
+    return TXF_MISSING_VALUE;
+}
+
+static txf_input *open_input(const txf_input_spec *spec) {
+    static const txf_input_ops ops = {
+        .take = take,
+        .release = txf_input_release_nothing,
+        .tend = txf_lease_tend,
+        .renew = txf_lease_renew,
+        .recall = txf_input_recall_nothing,
+        .mark = txf_input_agree,
+        .verify = txf_input_agree,
+        .steer = steer,
+        .set_goal = set_goal,
+        .reached_goal = reached_goal,
+        .headers = headers,
+        .meta = meta,
+        .close = txf_lease_close,
+        .consume = consume,
+    };
+    queue_input *self = txf_alloc(sizeof *self);
+    snprintf(self->source, sizeof self->source, "queue/%s", spec->name);
+    txf_lease_init(&self->leased, &ops, spec->resource, spec->flow, self->source);
+    self->leased.base.unmarked = true;
+    self->name = txf_bytes_of(spec->name);
+    return &self->leased.base;
+}
+
+static txf_status validate(const txf_input_spec *spec, txf_error *error) {
+    return txf_validate_topic(txf_bytes_of(spec->name), error);
+}
+
+static const char *reader_name(const txf_input_spec *spec) {
+    (void)spec;
+    return "the queue's one reader";
+}
+
+typedef struct queue_config {
+    const char *group;
+    int start;
+} queue_config;
+
+static const txf_option options[] = {
+    {.key = "group",
+     .type = TXF_OPTION_TEXT,
+     .offset = offsetof(queue_config, group),
+     .doc = "Has no effect: a queue has one reader."},
+    {.key = "start",
+     .type = TXF_OPTION_CHOICE,
+     .offset = offsetof(queue_config, start),
+     .choices = "earliest",
+     .fallback = "earliest",
+     .doc = "A queue is always read from its oldest message."},
+    {0},
+};
+
+const txf_input_type txf_queue_type = {
+    .key = "receive",
+    .doc = "A queue table.",
+    .options = options,
+    .config_size = sizeof(queue_config),
+    .one_lane = true,
+    .needs_database = true,
+    .has_dead_letter_queue = true,
+    .validate = validate,
+    .reader_name = reader_name,
+    .open = open_input,
+};
