@@ -2,13 +2,14 @@
 
 import argparse
 import sys
+from contextlib import ExitStack
 
 from bench.arena import Arena
 from bench.contenders import Contender
 from bench.latency import Latency
-from bench.report import Outcome, print_report
+from bench.report import Outcome, print_report, print_run
 from bench.throughput import Throughput
-from bench.workloads import DEFAULT_WORKLOADS, WORKLOADS
+from bench.workloads import ALL_WORKLOADS, DEFAULT_WORKLOADS, DUELS, WORKLOADS
 from testbed.servers import Kafka, Postgres
 
 
@@ -19,14 +20,14 @@ def parse_arguments() -> argparse.Namespace:
         nargs="*",
         metavar="WORKLOAD",
         default=DEFAULT_WORKLOADS,
-        help=f"of {', '.join(WORKLOADS)} (default: {', '.join(DEFAULT_WORKLOADS)})",
+        help=f"of {', '.join(ALL_WORKLOADS)} (default: {', '.join(DEFAULT_WORKLOADS)})",
     )
     parser.add_argument("--only", choices=["txflow", "peers"], help="run one side alone, as for profiling")
     parser.add_argument("--rounds", type=int, default=2, help="each contender's best round counts (default: 2)")
     parser.add_argument("--check", action="store_true", help="exit 1 if txflow misses a target")
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.workloads if name not in WORKLOADS]:
-        parser.error(f"no workload is named {unknown[0]}; choose from {', '.join(WORKLOADS)}")
+    if unknown := [name for name in arguments.workloads if name not in ALL_WORKLOADS]:
+        parser.error(f"no workload is named {unknown[0]}; choose from {', '.join(ALL_WORKLOADS)}")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     return arguments
@@ -46,7 +47,7 @@ def compare(name: str, only: str | None, rounds: int) -> Outcome | None:
         arena = Arena(kafka, postgres)
         for _ in range(rounds):
             for label, result in workload.run(arena, field):
-                print(f"{name:18}{label:37}{result}", flush=True)
+                print_run(name, label, result)
                 (own if label == "txflow" else peers).append(result)
         if not own:
             return None
@@ -54,9 +55,28 @@ def compare(name: str, only: str | None, rounds: int) -> Outcome | None:
         return Outcome(name, workload.target, own, peers, idle)
 
 
+def duel(name: str, only: str | None, rounds: int) -> Outcome | None:
+    """Like `compare`, for a workload that has a baseline in place of peers."""
+    own: list[Throughput | Latency] = []
+    baseline: list[Throughput | Latency] = []
+    with ExitStack() as cleanup:
+        workload = DUELS[name](cleanup)
+        for _ in range(rounds):
+            if only != "txflow":
+                baseline.append(workload.run_baseline())
+                print_run(name, workload.baseline, baseline[-1])
+            if only != "peers":
+                own.append(workload.run_txflow())
+                print_run(name, "txflow", own[-1])
+        return Outcome(name, workload.target, own, baseline, workload.idle()) if own else None
+
+
 def main() -> int:
     arguments = parse_arguments()
-    outcomes = [outcome for name in arguments.workloads if (outcome := compare(name, arguments.only, arguments.rounds))]
+    results = [
+        (duel if name in DUELS else compare)(name, arguments.only, arguments.rounds) for name in arguments.workloads
+    ]
+    outcomes = [outcome for outcome in results if outcome]
     if outcomes:
         print_report(outcomes)
     return int(arguments.check and any(outcome.misses for outcome in outcomes))

@@ -2,15 +2,12 @@
 
 import functools
 import itertools
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-
-import psutil
 
 from bench import orders
 from bench.contenders import Contender, Flow, Run
+from bench.idle import Idle, measure_idle
 from bench.latency import Latency, measure_latency
 from bench.throughput import Gauge, Throughput, measure_throughput
 from testbed.servers import Kafka, Postgres
@@ -21,13 +18,6 @@ Results = Iterator[tuple[str, Throughput | Latency]]
 ORDERS_COLUMNS = "id bigint PRIMARY KEY, customer text, amount bigint, note text"
 OUTBOX_COLUMNS = """id uuid PRIMARY KEY, aggregatetype varchar(255) NOT NULL, aggregateid varchar(255) NOT NULL,
     type varchar(255) NOT NULL, payload jsonb"""
-IDLE_S = 3
-
-
-@dataclass
-class Idle:
-    ready_s: float
-    memory_mb: float
 
 
 class Arena:
@@ -69,13 +59,7 @@ class Arena:
     def idle(self, flow: Flow, *, outbox: bool) -> Idle:
         """A flow that has never run before, on an empty input."""
         with self._table("orders", ORDERS_COLUMNS), self._source(outbox) as source:
-            run = self._new_run(source)
-            began = time.monotonic()
-            with flow.start(run) as txflow:
-                txflow.wait_ready()
-                ready_s = time.monotonic() - began
-                time.sleep(IDLE_S)
-                return Idle(ready_s, psutil.Process(txflow.pid).memory_info().rss / 1e6)
+            return measure_idle(functools.partial(flow.start, self._new_run(source)))
 
     def _timed(self, contender: Contender, run: Run, count: int, *, to_table: bool, to_topic: bool) -> Throughput:
         gauges: list[Gauge] = []

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench.arena import Idle
+from bench.idle import Idle
 from bench.latency import Latency
 from bench.throughput import Throughput
 
@@ -34,7 +34,7 @@ class Outcome:
 
     @property
     def final_mb(self) -> float | None:
-        return max((result.final_mb for result in self.backlogs), default=None)
+        return max((result.final_mb for result in self.backlogs if result.final_mb), default=None)
 
     @property
     def misses(self) -> list[str]:
@@ -53,6 +53,10 @@ def _row(label: str, *cells: str, remark: str = "") -> str:
 
 def _cell(value: float | None, pattern: str) -> str:
     return "-" if value is None else pattern.format(value)
+
+
+def print_run(workload: str, contender: str, result: Throughput | Latency) -> None:
+    print(f"{workload:18}{contender:37}{result}", flush=True)
 
 
 def print_report(outcomes: list[Outcome]) -> None:

@@ -24,17 +24,18 @@ class Throughput:
     cpu_us: float  # the contender's own, per message
     machine_us: float  # all processes, servers included
     peak_mb: float
-    final_mb: float
-    first_output_s: float
+    final_mb: float | None = None
+    first_output_s: float | None = None
 
     @property
     def score(self) -> float:
         return self.per_second
 
     def __str__(self) -> str:
+        first_output = "" if self.first_output_s is None else f"  first output {self.first_output_s:4.1f} s"
         return (
             f"{self.per_second:9,.0f}/s  cpu {self.cpu_us:7.2f} us  machine {self.machine_us:7.2f} us  "
-            f"peak {self.peak_mb:5.0f} MB  first output {self.first_output_s:4.1f} s"
+            f"peak {self.peak_mb:5.0f} MB{first_output}"
         )
 
 

@@ -6,6 +6,10 @@ from functools import partial
 
 from bench.arena import Arena, Field, Results
 from bench.contenders import Debezium, Flow, Java
+from bench.duels.csv_load import CsvLoad
+from bench.duels.duel import Duel
+from bench.duels.place_order import PlaceOrder
+from bench.duels.queues import Queue, Try
 
 TWO_THREADS = {"threads": 2}
 RECORD_LISTENER = {"threads": 4, "record": "true", "linger": 0, "batch": 500}
@@ -99,4 +103,6 @@ WORKLOADS = {
         partial(Arena.latency, outbox=False),
     ),
 }
-DEFAULT_WORKLOADS = [name for name, workload in WORKLOADS.items() if workload.target]
+DUELS: dict[str, type[Duel]] = {"place-order": PlaceOrder, "csv": CsvLoad, "queue": Queue, "try": Try}
+ALL_WORKLOADS = [*WORKLOADS, *DUELS]
+DEFAULT_WORKLOADS = [*(name for name, workload in WORKLOADS.items() if workload.target), *DUELS]

@@ -38,6 +38,10 @@ def _programs() -> Path:
     return max(debian, key=lambda folder: float(folder.parent.name))
 
 
+def postgres_program(name: str) -> Path:
+    return _programs() / name
+
+
 def _unprivileged_user() -> pwd.struct_passwd | None:
     """Whom to run as, since the server refuses root."""
     if os.geteuid() != 0:

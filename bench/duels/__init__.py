@@ -1,0 +1,1 @@
+"""Workloads that need no broker. Each sets txflow against one baseline, and times whole runs."""
