@@ -9,7 +9,7 @@ TEST_WORKERS ?= 4
 export PATH := $(CURDIR)/.deps/tools/bin:$(PATH)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: txflow demo bench test test-c test-system guards lint format clean servers configure-tests
+.PHONY: txflow demo demo-kafka docs bench test test-c test-system guards lint format clean servers configure-tests
 .NOTPARALLEL:
 
 txflow:
@@ -17,11 +17,21 @@ txflow:
 	$(CONFIGURE) -B build --log-level=WARNING
 	cmake --build build --target txflow --parallel $(JOBS)
 
-demo: txflow servers
-	$(PYTHON) -m demo
+demo: txflow
+	@scripts/deps demo
+	python3 -m demo
+
+demo-kafka: txflow servers
+	$(PYTHON) -m demo.kafka
+
+# Rewrites the pages that are made from the option tables.
+docs: txflow
+	build/txflow reference > docs/reference.md
+	build/txflow reference --json > docs/flow.schema.json
 
 # make bench WORKLOADS="sink process" BENCH_FLAGS="--only txflow --rounds 1"
 bench: txflow servers
+	@scripts/deps bench
 	$(PYTHON) -m bench $(BENCH_FLAGS) $(WORKLOADS)
 
 test: lint test-c test-system

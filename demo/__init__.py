@@ -1,1 +1,1 @@
-"""`make demo`: examples/orders.yaml on real servers, through several kills, with an audit at the end."""
+"""Two demos of one story: orders are placed while txflow is killed, and an audit finds each one once."""

@@ -1,5 +1,5 @@
 # An application writes each order and its outbox row in one transaction. txflow publishes the row, then invoices the
-# order and announces the invoice: once each and in order, whatever crashes. `make demo` runs this file.
+# order and announces the invoice: once each and in order, whatever crashes. `make demo-kafka` runs this file.
 #
 #   SHOP_URL=postgresql://localhost/shop build/txflow run examples/orders.yaml
 

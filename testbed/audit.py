@@ -1,12 +1,14 @@
 """Judges what was written with a client of its own, which shares nothing with txflow."""
 
 import time
-from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from testbed.servers import Kafka
+from testbed.tally import Tally, tally
+
+__all__ = ["Tally", "open_reader", "read_committed", "tally"]
 
 
 def open_reader(kafka: Kafka, topic: str, *, report_ends: bool = False) -> Consumer:
@@ -55,35 +57,3 @@ def read_committed(kafka: Kafka, topic: str, *, await_open: bool = True, seconds
                 raise TimeoutError(f"{topic}: a transaction stays open in partitions {sorted(unfinished)}")
     finally:
         consumer.close()
-
-
-@dataclass(frozen=True)
-class Tally:
-    found: int
-    lost: int = 0
-    duplicated: int = 0
-    reordered: int = 0  # came after a message of the same key that should have followed it
-    unexpected: int = 0
-
-    @property
-    def clean(self) -> bool:
-        return not (self.lost or self.duplicated or self.reordered or self.unexpected)
-
-
-def tally(expected: Iterable[tuple[Hashable, Hashable]], found: Iterable[tuple[Hashable, Hashable]]) -> Tally:
-    """Compares two sequences of (key, id). Order counts only within a key."""
-    ranks = {message: rank for rank, message in enumerate(expected)}
-    seen: set[int] = set()
-    latest: dict[Hashable, int] = {}
-    duplicated = reordered = unexpected = 0
-    for key, identity in found:
-        rank = ranks.get((key, identity))
-        if rank is None:
-            unexpected += 1
-        elif rank in seen:
-            duplicated += 1
-        else:
-            seen.add(rank)
-            reordered += rank < latest.get(key, rank)
-            latest[key] = max(rank, latest.get(key, rank))
-    return Tally(len(seen) + duplicated + unexpected, len(ranks) - len(seen), duplicated, reordered, unexpected)

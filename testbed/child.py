@@ -10,8 +10,6 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import psutil
-
 from testbed.waiting import wait_for
 
 # The kernel signals a child when the *thread* that started it ends, so one lasting thread starts them all.
@@ -103,7 +101,8 @@ class Child:
 
     def kill(self) -> None:
         self._process.send_signal(self._kill_signal)
-        self.thaw()  # a stopped process acts on no signal but SIGKILL
+        if self._kill_signal != signal.SIGKILL:
+            self.thaw()  # a stopped process acts on no other signal
         self._process.wait()
 
     def freeze(self) -> None:
@@ -113,6 +112,8 @@ class Child:
         self._signal_family(signal.SIGCONT)
 
     def _signal_family(self, number: signal.Signals) -> None:
+        import psutil  # not at the top, since `make demo` has only the standard library
+
         self._process.send_signal(number)
         if not self.running:
             return

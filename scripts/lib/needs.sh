@@ -24,6 +24,7 @@ program clang-format "clang-format"                 clang-format           clang
 program clang-tidy   "clang-tidy"                   clang-tidy             clang-tools
 program shellcheck   "ShellCheck"                   shellcheck             shellcheck
 program python       "Python 3.11+ with venv"       python3-venv           "python>=3.11"
+program python3      "Python 3.11+"                 python3                "python>=3.11"
 program postgres     "PostgreSQL's server programs" postgresql             postgresql
 program jdk          "a JDK, 17 or newer"           default-jdk-headless   "openjdk>=17"
 program mvn          "Maven"                        maven                  maven
@@ -57,6 +58,7 @@ is_present() {
     case $1 in
     cc) [[ -n ${CC:-} ]] || on_path cc ;;
     python) python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ;;
+    python3) python3 -c 'import sqlite3, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ;;
     postgres) on_path initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ;;
     jdk) has_jdk ;;
     csv) "${CC:-cc}" -E -include csv.h -x c /dev/null >/dev/null 2>&1 ;;

@@ -1,0 +1,1 @@
+"""`make demo-kafka`: examples/orders.yaml on real servers."""
