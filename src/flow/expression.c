@@ -28,22 +28,38 @@ static txf_status check_comparison(const txf_node *node, txf_token operand, txf_
     return TXF_OK;
 }
 
+/* `source` follows the name decimal. Lua asks no method when it compares values of different types. */
+static bool equates_decimal_with_number(const char *source, txf_token second_last, txf_token last) {
+    int depth = 0;
+    txf_token token;
+    do {
+        token = txf_lex(&source);
+        depth += txf_bytes_is(token.text, "(") - txf_bytes_is(token.text, ")");
+    } while (depth > 0 && token.kind != TXF_TOKEN_END);
+    return (second_last.kind == TXF_TOKEN_NUMBER && txf_is_one_of(last.text, "== ~=")) ||
+           (txf_is_one_of(txf_lex(&source).text, "== ~=") && txf_lex(&source).kind == TXF_TOKEN_NUMBER);
+}
+
 static txf_status check_habits(const txf_node *node, const char *source, txf_error *error) {
     static const char *const habits[][2] = {{"!=", "In Lua, write ~=."},
                                             {"!", "In Lua, write not."},
                                             {"&&", "In Lua, write and."},
                                             {"||", "In Lua, write or."}};
     txf_token last = {0};
-    bool last_is_field = false;
+    txf_token second_last = {0};
     for (txf_token token; (token = txf_lex(&source)).kind != TXF_TOKEN_END; last = token) {
         for (size_t i = 0; i < TXF_COUNT(habits); i++)
             if (txf_bytes_is(token.text, habits[i][0]))
                 return txf_refuse(error, node, habits[i][1], "Lua has no operator %s", habits[i][0]);
         if (txf_is_one_of(last.text, "== ~="))
             TXF_RETURN_ON_ERROR(check_comparison(node, token, error));
-        if (txf_is_one_of(token.text, "== ~=") && !last_is_field)
+        if (txf_bytes_is(token.text, "decimal") && !txf_bytes_is(last.text, ".") &&
+            equates_decimal_with_number(source, second_last, last))
+            return txf_refuse(error, node, "Make both decimals, as in decimal(body.x) == decimal(0).",
+                              "a decimal never equals a plain number");
+        if (txf_is_one_of(token.text, "== ~=") && !txf_bytes_is(second_last.text, "."))
             TXF_RETURN_ON_ERROR(check_comparison(node, last, error));
-        last_is_field = txf_bytes_is(last.text, ".");
+        second_last = last;
     }
     return TXF_OK;
 }

@@ -119,6 +119,16 @@ static void drop_if_gone(lua_State *state, txf_root root, txf_bytes name, bool i
     lua_pop(state, 1);
 }
 
+/* Whether the value on top is the variable's own float, which has then kept its digits. */
+static bool is_same_float(lua_State *state, txf_root root, txf_bytes name) {
+    if (root != TXF_ROOT_VARS || lua_type(state, -1) != LUA_TNUMBER)
+        return false;
+    txf_lua_push_value(state, txf_lua_read_path(state, (txf_path){root, &(txf_selector){name}, 1}));
+    bool same = lua_rawequal(state, -1, -2);
+    lua_pop(state, 1);
+    return same;
+}
+
 static void write_back_entries(lua_State *state, txf_root root) {
     txf_frame *frame = txf_lua_of(state)->frame;
     if (!push_remembered(state, root))
@@ -135,7 +145,7 @@ static void write_back_entries(lua_State *state, txf_root root) {
         name.data = lua_tolstring(state, -2, &name.size);
         txf_value value = txf_lua_to_value(state, -1);
         const txf_header *header = txf_headers_find(headers, name);
-        if (!header || !txf_bytes_equal(header->value, value.text))
+        if (header ? !txf_bytes_equal(header->value, value.text) : !is_same_float(state, root, name))
             write_path(state, root, name, value);
     }
     lua_pop(state, 1);

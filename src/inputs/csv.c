@@ -6,6 +6,10 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+char txf_csv_delimiter(const txf_csv_config *config) {
+    return (char)(txf_is_one_of(txf_bytes_of(config->delimiter), "tab \\t") ? '\t' : config->delimiter[0]);
+}
+
 #ifdef TXFLOW_HAS_CSV
 #include <csv.h>
 
@@ -27,12 +31,8 @@ struct txf_csv {
     txf_buffer json;
 };
 
-static char delimiter_of(const txf_csv_config *config) {
-    return (char)(txf_is_one_of(txf_bytes_of(config->delimiter), "tab \\t") ? '\t' : config->delimiter[0]);
-}
-
 txf_status txf_csv_validate(const txf_csv_config *config, txf_error *error) {
-    char delimiter = delimiter_of(config);
+    char delimiter = txf_csv_delimiter(config);
     if ((config->delimiter[1] && delimiter != '\t') || strchr("\"\r\n", delimiter) || (unsigned char)delimiter > 127) {
         txf_error_set(error, TXF_INVALID, "", "\"%s\" cannot be a delimiter", config->delimiter);
         return txf_error_hint(error, "Give one character in quotes, such as \";\", or the word tab.");
@@ -54,7 +54,7 @@ static void start_parser(txf_csv *csv) {
 
 txf_csv *txf_csv_new(const txf_csv_config *config) {
     txf_csv *csv = txf_alloc(sizeof *csv);
-    csv->delimiter = delimiter_of(config);
+    csv->delimiter = txf_csv_delimiter(config);
     csv->whole = true;
     start_parser(csv);
     return csv;
@@ -124,8 +124,10 @@ static const char *find_problem(const txf_csv *csv, txf_bytes text) {
 }
 
 static txf_status check_delimiter(const txf_csv *csv, txf_bytes text, txf_error *error) {
-    if (txf_bytes_start_with(text, TXF_LITERAL("sep=")) || txf_bytes_start_with(text, TXF_LITERAL("\"sep=")))
-        return txf_fail_coded(error, TXF_INVALID, "malformed", "a sep= line stands where the header should be");
+    if (txf_bytes_start_with(text, TXF_LITERAL("sep=")) || txf_bytes_start_with(text, TXF_LITERAL("\"sep="))) {
+        txf_error_set(error, TXF_INVALID, "malformed", "its sep= line does not name the flow's delimiter");
+        return txf_error_hint(error, "Set that one with csv: {delimiter: ...}.");
+    }
     for (const char *other = ",;\t|"; *other && (csv->fields.count <= 1 || csv->stray_quote); other++) {
         if (*other == csv->delimiter || !memchr(text.data, *other, text.size))
             continue;

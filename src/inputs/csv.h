@@ -12,6 +12,7 @@ typedef struct txf_csv_config {
 
 typedef struct txf_csv txf_csv;
 
+char txf_csv_delimiter(const txf_csv_config *config);
 txf_status txf_csv_validate(const txf_csv_config *config, txf_error *error);
 txf_csv *txf_csv_new(const txf_csv_config *config);
 void txf_csv_free(txf_csv *csv);

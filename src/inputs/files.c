@@ -104,6 +104,8 @@ static txf_status adopt(txf_input *input, txf_checkpoint *at, txf_error *error) 
                           self->current->name, at->position.minor, old_size);
         *at = (txf_checkpoint){.known = true, .position.major = at->position.major + 1};
     }
+    if (config_of(self)->failed) /* Someone has moved it back. */
+        at->position.minor &= ~FAILED;
     self->is_new = at->position.minor < self->reader.size || !same;
     memcpy(at->origin, self->fingerprint, sizeof at->origin);
     return TXF_OK;
@@ -149,6 +151,10 @@ static txf_status read_records(files *self, txf_batch *batch, txf_error *error) 
     txf_lane *lane = &self->leased.lane;
     if (self->must_seek)
         TXF_RETURN_ON_ERROR(txf_reader_seek(&self->reader, lane->horizon.minor, self->batch_start, error));
+    if (self->reader.at.offset < lane->horizon.minor)
+        txf_log_write(&self->folder.host->log, TXF_LOG_WARN, self->spec.flow,
+                      "line %" PRIu64 " of \"%s\" has grown since it was read, so it is read again",
+                      self->reader.at.line, self->current->name);
     self->must_seek = false;
     self->batch_start = self->reader.at;
     while (!txf_batch_is_full(batch) && self->reader.at.offset < self->reader.size) {
@@ -220,7 +226,7 @@ static txf_status next_part(txf_input *input, bool first, txf_message *part, int
 
 static void before(txf_input *input, txf_txn *txn, const txf_message *message, bool failed) {
     if (failed && !message->native)
-        txf_txn_move(txn, input->lanes)->position.minor |= FAILED;
+        txf_txn_move(txn, input->lanes)->position.minor = input->lanes->committed.position.minor | FAILED;
 }
 
 static txf_status decode(const txf_input *input, const txf_message *message, txf_json *body, txf_arena *arena,
@@ -236,6 +242,10 @@ static txf_status decode(const txf_input *input, const txf_message *message, txf
     if (record)
         *body = record->body;
     return TXF_OK;
+}
+
+static int64_t line_of(const txf_message *message) {
+    return message->native ? (int64_t)((const txf_file_record *)message->native)->line : 0;
 }
 
 static void steer(txf_input *input, txf_lane *lane) {
@@ -297,6 +307,7 @@ static txf_input *open_input(const txf_input_spec *spec) {
         .close = close_input,
         .before = before,
         .decode = decode,
+        .line = line_of,
         .next_part = next_part,
     };
     const files_config *config = spec->config;
@@ -306,17 +317,29 @@ static txf_input *open_input(const txf_input_spec *spec) {
     self->leased.base.unmarked = true;
     self->leased.base.bulk = config->transaction == PER_FILE;
     self->spec = *spec;
-    self->folder = (txf_folder){.host = spec->resource->host, .pattern = spec->name, .settle = config->settle};
+    self->folder =
+        (txf_folder){.host = spec->resource->host, .flow = spec->flow, .pattern = spec->name, .settle = config->settle};
     self->reader.file = -1;
     return &self->leased.base;
+}
+
+static txf_bytes bare(txf_bytes path) {
+    while (txf_bytes_start_with(path, TXF_LITERAL("./")) && path.size > 2)
+        path = (txf_bytes){path.data + 2, path.size - 2};
+    while (path.size > 1 && path.data[path.size - 1] == '/')
+        path.size--;
+    return path;
+}
+
+static bool is_same_folder(txf_bytes folder, const char *other) {
+    return other && txf_bytes_equal(bare(folder), bare(txf_bytes_of(other)));
 }
 
 static txf_status validate(const txf_input_spec *spec, txf_error *error) {
     const files_config *config = spec->config;
     const char *slash = strrchr(spec->name, '/');
     txf_bytes folder = slash ? txf_bytes_between(spec->name, slash) : TXF_LITERAL(".");
-    if (txf_bytes_is(folder, config->done ? config->done : "") ||
-        txf_bytes_is(folder, config->failed ? config->failed : ""))
+    if (is_same_folder(folder, config->done) || is_same_folder(folder, config->failed))
         return txf_fail(error, TXF_INVALID, "files cannot be moved into the directory that they are read from");
     if (spec->format != TXF_FORMAT_CSV &&
         (config->csv.encoding || config->csv.delimiter[0] != ',' || !config->csv.header)) {

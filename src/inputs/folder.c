@@ -62,8 +62,22 @@ static void forget_absent(txf_folder *folder) {
     folder->sightings = kept;
 }
 
+/* The part of the pattern before its first wildcard. */
+static void warn_if_absent(const txf_folder *folder) {
+    txf_arena arena = {0};
+    const char *slash = memrchr(folder->pattern, '/', strcspn(folder->pattern, "*?[{"));
+    const char *name = slash ? txf_arena_text(&arena, txf_bytes_between(folder->pattern, slash + 1)) : ".";
+    if (access(txf_resolve_path(folder->host, name, &arena), R_OK | X_OK))
+        txf_log_write(&folder->host->log, TXF_LOG_WARN, folder->flow, "waiting: cannot read the directory \"%s\": %s",
+                      name, strerror(errno));
+    txf_arena_free(&arena);
+}
+
 static void scan(txf_folder *folder) {
     const char *base = folder->pattern[0] == '/' || !folder->host->directory ? "" : folder->host->directory;
+    if (!folder->has_looked)
+        warn_if_absent(folder);
+    folder->has_looked = true;
     txf_buffer pattern = {0};
     for (const char *at = base; *at; at++)
         txf_buffer_printf(&pattern, "%s%c", strchr("*?[]{}\\", *at) ? "\\" : "", *at);
@@ -97,8 +111,17 @@ txf_status txf_folder_move(const txf_folder *folder, const char *name, const cha
     const char *from = txf_resolve_path(folder->host, name, &arena);
     const char *to = txf_resolve_path(folder->host, directory, &arena);
     const char *base = strrchr(name, '/') ? strrchr(name, '/') + 1 : name;
-    mkdir(to, 0777);
+    for (const char *end = to; end; end = strchr(end + 1, '/'))
+        mkdir(txf_arena_text(&arena, (txf_bytes){to, (size_t)(end - to) + strcspn(end + 1, "/") + 1}), 0777);
     const char *target = txf_arena_printf(&arena, "%s/%s", to, base);
+    struct stat source;
+    struct stat existing;
+    if (!lstat(from, &source) && !lstat(target, &existing) && source.st_dev == existing.st_dev &&
+        source.st_ino == existing.st_ino && source.st_nlink == 1) {
+        txf_arena_free(&arena);
+        return txf_fail(error, TXF_STOP, "files cannot be moved into the directory that they are read from: \"%s\"",
+                        directory);
+    }
     for (int number = 2; access(target, F_OK) == 0; number++)
         target = txf_arena_printf(&arena, "%s/%s.%d", to, base, number);
     txf_status status = rename(from, target) && access(from, F_OK) == 0

@@ -18,7 +18,8 @@ typedef struct txf_sighting {
 
 typedef struct txf_folder {
     txf_host *host;
-    const char *pattern;
+    const char *flow, *pattern;
+    bool has_looked;
     txf_time settle;
     txf_map sightings;
     TXF_LIST(txf_sighting *) ready; /* The oldest last. */

@@ -10,7 +10,7 @@
 #include "txn/txn.h"
 
 #define OUTAGE_PATIENCE TXF_SECOND
-#define NOTHING_DONE "the service is unavailable; nothing was done"
+#define NOT_COMMITTED "the service is unavailable; the request was not committed"
 
 typedef struct http_input {
     txf_input base;
@@ -26,7 +26,7 @@ static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_er
     txf_request *request;
     txf_time too_old = txf_now(self->server->host) - OUTAGE_PATIENCE;
     while (!self->lane.running && (request = txf_route_take(self->route, 0, too_old)))
-        txf_request_refuse(request, 503, "unavailable", NOTHING_DONE);
+        txf_request_refuse(request, 503, "unavailable", NOT_COMMITTED);
     for (; self->lane.running && !txf_batch_is_full(batch) && (request = txf_route_take(self->route, wait, TXF_NEVER));
          wait = 0) {
         txf_bytes body = request->body.size ? txf_buffer_bytes(&request->body) : TXF_NULL_BYTES;
@@ -40,7 +40,7 @@ static void release(txf_input *input, txf_batch *batch) {
     (void)input;
     for (size_t i = 0; i < batch->messages.count; i++)
         if (batch->messages.items[i].native)
-            txf_request_refuse(batch->messages.items[i].native, 503, "unavailable", NOTHING_DONE);
+            txf_request_refuse(batch->messages.items[i].native, 503, "unavailable", NOT_COMMITTED);
 }
 
 /* Only txflow's own words about the request, and a flow's `throw`, are passed on. The log has the rest. */
@@ -51,7 +51,7 @@ static void refuse(txf_request *request, const txf_error *failure) {
     else if (failure->status == TXF_UNKNOWN)
         txf_request_refuse(request, 504, "unknown", "it is not known whether the request was committed");
     else if (failure->status == TXF_BLOCKED)
-        txf_request_refuse(request, 503, "unavailable", "the service is unavailable; the request was rolled back");
+        txf_request_refuse(request, 503, "unavailable", NOT_COMMITTED);
     else if (txf_bytes_is(code, "thrown"))
         txf_request_refuse(request, failure->http_status ? failure->http_status : 500, failure->code, failure->message);
     else if (txf_is_one_of(code, "malformed missing-field"))
@@ -89,6 +89,13 @@ static txf_status add_parameters(const txf_request *request, txf_buffer *object,
 /* A body that the flow only passes on is checked too: its sender can still be told. */
 static txf_status decode(const txf_input *input, const txf_message *message, txf_json *body, txf_arena *arena,
                          txf_error *error) {
+    txf_buffer address = {0};
+    txf_status status = add_parameters(message->native, &address, error)
+                            ? TXF_INVALID
+                            : txf_request_query(message->native, &address, error);
+    txf_buffer_free(&address);
+    if (status != TXF_OK)
+        return txf_fail_coded(error, TXF_INVALID, "malformed", "the path or the query is not UTF-8");
     bool is_json = ((const http_input *)input)->format == TXF_FORMAT_JSON;
     return is_json && message->raw.data ? txf_json_parse(body, message->raw, arena, error) : TXF_OK;
 }
@@ -106,7 +113,7 @@ static txf_value meta(const txf_input *input, const txf_message *message, txf_by
     if (!txf_is_one_of(name, "params query"))
         return TXF_MISSING_VALUE;
     txf_buffer object = {0};
-    txf_error error; /* What is not UTF-8 reads as missing. */
+    txf_error error; /* Only failure steps can get here with what is not UTF-8. */
     txf_status status = (txf_bytes_is(name, "query") ? txf_request_query : add_parameters)(request, &object, &error);
     txf_bytes text = txf_buffer_finish(&object, arena);
     return status ? TXF_MISSING_VALUE : (txf_value){TXF_OBJECT, text};

@@ -79,7 +79,7 @@ static enum MHD_Result add_argument(void *context, enum MHD_ValueKind kind, cons
     query_writer *writer = context;
     for (int i = 0; i < 2 && writer->status == TXF_OK; i++) {
         char *copy = txf_copy_text(txf_bytes_of(i ? value : name));
-        txf_buffer_add_text(writer->object, i ? ":" : writer->object->size > 1 ? "," : "");
+        txf_buffer_add_text(writer->object, i ? ":" : writer->object->data[writer->object->size - 1] == '{' ? "" : ",");
         writer->status = txf_json_add_string(writer->object, unescape(copy), writer->error);
         free(copy);
     }

@@ -77,10 +77,12 @@ txf_route *txf_find_route(const txf_http_server *server, const char *method, con
     txf_route *best = NULL;
     for (txf_route *route = server->routes; route; route = route->next) {
         uint32_t score = rank(route, segments, count);
-        if (score && !txf_bytes_is(route->method, method))
-            txf_buffer_printf(other_methods, "%s%.*s", other_methods->size ? ", " : "", TXF_SHOW(route->method));
-        else if (score && (!best || score > rank(best, segments, count)))
+        bool fits = txf_bytes_is(route->method, method);
+        if (score && fits && (!best || score > rank(best, segments, count)))
             best = route;
+        if (score && !fits &&
+            !memmem(txf_buffer_bytes(other_methods).data, other_methods->size, route->method.data, route->method.size))
+            txf_buffer_printf(other_methods, "%s%.*s", other_methods->size ? ", " : "", TXF_SHOW(route->method));
     }
     return best;
 }

@@ -116,8 +116,15 @@ txf_status txf_reader_seek(txf_file_reader *reader, uint64_t offset, txf_cursor 
     reader->at = known.offset <= offset && known.offset >= reader->first.offset && known.line ? known : reader->first;
     if (offset >= reader->size)
         reader->at.offset = reader->size;
-    for (txf_bytes line; reader->at.offset < TXF_MIN(offset, reader->size);)
-        TXF_RETURN_ON_ERROR(next_line(reader, reader->at.offset, &line, error));
+    while (reader->at.offset < TXF_MIN(offset, reader->size)) {
+        txf_cursor start = reader->at;
+        txf_bytes line;
+        TXF_RETURN_ON_ERROR(next_line(reader, start.offset, &line, error));
+        if (start.offset + without_break(line).size > offset) {
+            reader->at = start;
+            break;
+        }
+    }
     return TXF_OK;
 }
 
@@ -149,10 +156,12 @@ static txf_status transcode(txf_file_reader *reader, const char *encoding, txf_e
     iconv_t converter = iconv_open("UTF-8", encoding);
     txf_status status = convert(reader, converter, encoding, copy, error);
     iconv_close(converter);
-    close(reader->file);
-    reader->file = dup(fileno(copy));
-    reader->size = (uint64_t)ftello(copy);
-    reader->buffer.size = 0;
+    if (status == TXF_OK) {
+        close(reader->file);
+        reader->file = dup(fileno(copy));
+        reader->size = (uint64_t)ftello(copy);
+        reader->buffer.size = 0;
+    }
     fclose(copy);
     return status;
 }
@@ -160,10 +169,16 @@ static txf_status transcode(txf_file_reader *reader, const char *encoding, txf_e
 txf_status txf_reader_open(txf_file_reader *reader, int file, uint64_t size, const txf_csv_config *csv,
                            txf_error *error) {
     *reader = (txf_file_reader){.file = file, .size = size};
-    if (csv && csv->encoding)
-        TXF_RETURN_ON_ERROR(transcode(reader, csv->encoding, error));
     TXF_RETURN_ON_ERROR(refill(reader, 0, error));
     txf_bytes start = buffered_from(reader, 0);
+    if (csv && csv->encoding && txf_without_bom(start).size == start.size) { /* UTF-8's mark outranks the setting. */
+        bool had_lines = measure_line(start, false);
+        TXF_RETURN_ON_ERROR(transcode(reader, csv->encoding, error));
+        TXF_RETURN_ON_ERROR(refill(reader, 0, error));
+        start = buffered_from(reader, 0);
+        if (had_lines && !memchr(start.data, '\n', start.size) && !memchr(start.data, '\r', start.size))
+            return txf_fail_coded(error, TXF_INVALID, "malformed", "the file is not in the encoding %s", csv->encoding);
+    }
     if (memchr(start.data, 0, TXF_MIN(start.size, 16U))) {
         txf_error_set(error, TXF_INVALID, "malformed", "the file is not UTF-8 text: it is UTF-16, or binary");
         return txf_error_hint(error, "Save it as UTF-8%s.", csv ? ", or set csv: {encoding: UTF-16}" : "");
@@ -173,6 +188,8 @@ txf_status txf_reader_open(txf_file_reader *reader, int file, uint64_t size, con
     if (csv && csv->header) {
         txf_file_record header;
         TXF_RETURN_ON_ERROR(read_record(reader, &header, error));
+        if (txf_bytes_equal(header.text, (txf_bytes){(char[]){'s', 'e', 'p', '=', txf_csv_delimiter(csv)}, 5}))
+            TXF_RETURN_ON_ERROR(read_record(reader, &header, error));
         if (header.text.data && txf_csv_take_header(reader->csv, header.text, error))
             return txf_error_prefix(error, "line %" PRIu64, header.line);
     }

@@ -36,7 +36,8 @@ void txf_reader_close(txf_file_reader *reader);
 /* Blank lines and empty rows are skipped. The record lives in the arena. */
 txf_status txf_reader_next(txf_file_reader *reader, txf_file_record *out, txf_arena *arena, txf_error *error);
 
-/* Goes to the record that starts at `offset`, counting lines on from `known` if that is not past it. */
+/* Goes to the record that starts at `offset`, counting lines on from `known` if that is not past it.
+ * If a line has grown past `offset`, it goes to that line's start. */
 txf_status txf_reader_seek(txf_file_reader *reader, uint64_t offset, txf_cursor known, txf_error *error);
 
 #endif

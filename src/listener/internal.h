@@ -49,12 +49,27 @@ struct txf_listener {
     unsigned goal;
 };
 
+static inline const txf_message *txf_message_at(const txf_listener *listener, size_t index) {
+    return &listener->batch.messages.items[index];
+}
+
+/* range.c. Runs the messages from `next` to `end` in the transaction that is open, and ends it. */
+txf_status txf_commit_range(txf_listener *listener, size_t end, txf_handler *handler, void *context, txf_error *error);
+/* `failure` is for the requests that have no reply, and is NULL if they have succeeded. */
+void txf_answer_range(txf_listener *listener, size_t end, bool committed, const txf_error *failure);
+
 /* lanes.c */
 txf_status txf_lanes_claim(txf_listener *listener, txf_error *error);
 void txf_lane_pause(txf_listener *listener, txf_lane *lane, txf_time duration);
 void txf_lanes_pause(txf_listener *listener);
 txf_time txf_lanes_resume(txf_listener *listener); /* Those that are due. Gives the time until the next one is. */
-txf_status txf_lanes_commit_horizons(txf_listener *listener, bool even_if_unmoved, txf_error *error);
+typedef enum txf_occasion {
+    TXF_TO_ADVANCE, /* Only lanes whose position has moved without messages. */
+    TXF_TO_PROBE,   /* Every lane, to show that it is still ours. */
+    TXF_TO_STOP,    /* Every lane, and its crashes are forgiven. */
+} txf_occasion;
+
+txf_status txf_lanes_commit_horizons(txf_listener *listener, txf_occasion occasion, txf_error *error);
 txf_status txf_lanes_mark(txf_listener *listener, bool clean, txf_error *error);
 
 /* run.c */

@@ -43,7 +43,8 @@ static bool has_passed_markers(const txf_lane *lane) {
     return lane->running && txf_position_compare(lane->horizon, lane->committed.position) > 0;
 }
 
-txf_status txf_lanes_commit_horizons(txf_listener *listener, bool even_if_unmoved, txf_error *error) {
+txf_status txf_lanes_commit_horizons(txf_listener *listener, txf_occasion occasion, txf_error *error) {
+    bool even_if_unmoved = occasion != TXF_TO_ADVANCE;
     txf_input *input = listener->input;
     txf_txn *txn = &listener->txn;
     if (even_if_unmoved && !input->ops->recall)
@@ -57,6 +58,8 @@ txf_status txf_lanes_commit_horizons(txf_listener *listener, bool even_if_unmove
         txf_checkpoint *to = txf_txn_move(txn, lane);
         if (has_passed_markers(lane))
             to->position = lane->horizon;
+        if (occasion == TXF_TO_STOP && to->deaths == 0)
+            to->crashes = 0;
     }
     return txn->open ? txf_txn_end(txn, TXF_OK, error) : TXF_OK;
 }
@@ -123,7 +126,7 @@ txf_status txf_lanes_claim(txf_listener *listener, txf_error *error) {
     if (status == TXF_STOP) {
         /* A worker that a rival has just fenced sees the same signs of lost data, but it cannot commit. */
         txf_error probe;
-        if (txf_lanes_commit_horizons(listener, true, &probe)) {
+        if (txf_lanes_commit_horizons(listener, TXF_TO_PROBE, &probe)) {
             *error = probe;
             return probe.status;
         }

@@ -86,7 +86,7 @@ static txf_status between_batches(txf_listener *listener, txf_error *error) {
     if (now >= listener->shrink_at)
         shrink(listener);
     if (now >= listener->horizon_at) {
-        TXF_RETURN_ON_ERROR(txf_lanes_commit_horizons(listener, false, error));
+        TXF_RETURN_ON_ERROR(txf_lanes_commit_horizons(listener, TXF_TO_ADVANCE, error));
         listener->horizon_at = now + listener->input->horizon_interval;
     }
     return pursue_goal(listener, error);
@@ -161,7 +161,7 @@ void txf_listener_settle(txf_listener *listener) {
     release_batch(listener);
     /* A broker shows a transaction to readers only some time after its commit, but before it accepts the next. */
     txf_error error;
-    if (listener->claimed && txf_lanes_commit_horizons(listener, true, &error))
+    if (listener->claimed && txf_lanes_commit_horizons(listener, TXF_TO_STOP, &error))
         listener->claimed = false;
     txf_lanes_pause(listener);
 }

@@ -9,19 +9,16 @@
 #define LONGEST_LOCKS (100 * TXF_MILLISECOND)
 #define BLOCKED_WAIT TXF_SECOND
 #define DEADLY_WAIT (60 * TXF_SECOND)
-enum { SPILL_ABOVE = 4 << 20, LONE_BATCH = 16 };
+#define LONGEST_GATE_WAIT TXF_SECOND
+enum { LONE_BATCH = 16 };
 enum { SUSPECT_AFTER_CRASHES = 2, GUILTY_AFTER_DEATHS = 3, FREE_RERUNS = 3 };
-
-static const txf_message *message_at(const txf_listener *listener, size_t index) {
-    return &listener->batch.messages.items[index];
-}
 
 static bool is_suspect(const txf_listener *listener, const txf_lane *lane) {
     return listener->setup.gate && lane->committed.crashes >= SUSPECT_AFTER_CRASHES;
 }
 
 static bool runs_alone(const txf_listener *listener, size_t index) {
-    const txf_lane *lane = message_at(listener, index)->lane;
+    const txf_lane *lane = txf_message_at(listener, index)->lane;
     return listener->setup.plan->irreversible || listener->input->bulk ||
            (listener->verdict && listener->culprit == index) || lane->committed.attempts || is_suspect(listener, lane);
 }
@@ -32,97 +29,6 @@ static const char *name_message(txf_listener *listener, const txf_message *messa
     txf_bytes id = input->ops->meta ? input->ops->meta(input, message, TXF_LITERAL("id"), arena).text : TXF_NULL_BYTES;
     return id.data ? txf_arena_printf(arena, "message %.*s", TXF_SHOW(id))
                    : txf_arena_printf(arena, "the next message of %s", message->lane->source);
-}
-
-static txf_status handle_parts(txf_listener *listener, txf_delivery delivery, txf_error *error) {
-    txf_txn *txn = &listener->txn;
-    txf_input *input = listener->input;
-    txf_message part;
-    delivery.message = &part;
-    txn->bulk = true;
-    txf_status status = TXF_OK;
-    for (bool first = true; status == TXF_OK && (first || part.lane); first = false) {
-        status = input->ops->next_part(input, first, &part, &txn->message, &txn->arena, error);
-        if (status == TXF_OK && part.lane)
-            status = listener->setup.handle(listener->setup.context, txn, &delivery, error);
-        if (status != TXF_OK && error->culprit == TXF_NO_CULPRIT)
-            error->culprit = txn->message;
-        if (status == TXF_OK && (!part.lane || txn->arena.size > SPILL_ABOVE))
-            status = txf_txn_spill(txn, error);
-        if (status == TXF_OK && listener->host->stopping && part.lane)
-            status = txf_fail(error, TXF_BLOCKED, "asked to stop in the middle of %s", part.lane->source);
-    }
-    if ((status == TXF_FAILED || status == TXF_INVALID) && error->culprit > 0)
-        txf_error_prefix(error, "line %" PRId32, error->culprit);
-    return status;
-}
-
-static txf_status handle_range(txf_listener *listener, size_t end, txf_handler *handler, void *context,
-                               txf_error *error) {
-    txf_txn *txn = &listener->txn;
-    txf_input *input = listener->input;
-    bool failed = handler != listener->setup.handle;
-    for (size_t i = listener->next; i < end && input->ops->recall; i++) {
-        const txf_message *message = message_at(listener, i);
-        if (message->lane->running) {
-            txf_checkpoint *to = txf_txn_move(txn, message->lane);
-            to->position = message->after;
-            to->attempts = to->crashes = to->deaths = 0;
-        }
-    }
-    if (input->ops->before)
-        input->ops->before(input, txn, message_at(listener, listener->next), failed);
-    for (size_t i = listener->next; i < end; i++) {
-        const txf_message *message = message_at(listener, i);
-        if (!message->lane->running) /* L3 */
-            continue;
-        txn->message = (int32_t)i;
-        txf_delivery delivery = {input, message, message->lane->committed.attempts + 1,
-                                 failed ? &listener->cause : NULL};
-        if (input->bulk && !failed ? handle_parts(listener, delivery, error)
-                                   : handler(context, txn, &delivery, error)) {
-            if (error->culprit == TXF_NO_CULPRIT)
-                error->culprit = txn->message;
-            return error->status;
-        }
-    }
-    txn->message = TXF_NO_CULPRIT;
-    if (input->ops->consume)
-        return input->ops->consume(input, txn, message_at(listener, listener->next), end - listener->next, error);
-    return TXF_OK;
-}
-
-/* `failure` is for the requests that have no reply, and is NULL if they have succeeded. */
-static void answer_range(txf_listener *listener, size_t end, bool committed, const txf_error *failure) {
-    txf_input *input = listener->input;
-    const txf_txn *txn = &listener->txn;
-    for (size_t i = listener->next, next_answer = 0; i < end && input->ops->answer; i++) {
-        const txf_reply *reply = NULL;
-        while (committed && next_answer < txn->answers.count && txn->answers.items[next_answer].message == (int32_t)i)
-            reply = &txn->answers.items[next_answer++].reply;
-        input->ops->answer(input, &listener->batch.messages.items[i], reply, reply ? NULL : failure);
-    }
-}
-
-/* Runs the messages from `next` to `end` in the transaction that is open, and ends it. */
-static txf_status commit_range(txf_listener *listener, size_t end, txf_handler *handler, void *context,
-                               txf_error *error) {
-    txf_txn *txn = &listener->txn;
-    if (txf_txn_end(txn, handle_range(listener, end, handler, context, error), error)) {
-        if (error->status == TXF_UNKNOWN || strcmp(error->code, TXF_PARTIAL_COMMIT) == 0)
-            answer_range(listener, end, false, error);
-        return error->status;
-    }
-    answer_range(listener, end, true, handler == listener->setup.handle ? NULL : &listener->cause);
-    for (; listener->next < end; listener->next++) {
-        txf_lane *lane = message_at(listener, listener->next)->lane;
-        lane->held &= !lane->running;
-    }
-    if (listener->culprit < end)
-        listener->verdict = TXF_VERDICT_NONE;
-    listener->status.repeats += txn->repeats;
-    listener->reruns = 0;
-    return TXF_OK;
 }
 
 static txf_status commit_counters(txf_listener *listener, txf_lane *lane, uint32_t attempts, uint32_t deaths,
@@ -170,7 +76,7 @@ static txf_status run_shared(txf_listener *listener, txf_error *error) {
     size_t count = 0;
     size_t end = listener->next;
     for (; end < listener->batch.messages.count && count < listener->limit; end++) {
-        if (message_at(listener, end)->lane->running) {
+        if (txf_message_at(listener, end)->lane->running) {
             if (runs_alone(listener, end))
                 break;
             count++;
@@ -178,7 +84,7 @@ static txf_status run_shared(txf_listener *listener, txf_error *error) {
     }
     TXF_RETURN_ON_ERROR(txf_txn_begin(&listener->txn, false, error));
     txf_time began = txf_now(listener->host);
-    txf_status status = commit_range(listener, end, listener->setup.handle, listener->setup.context, error);
+    txf_status status = txf_commit_range(listener, end, listener->setup.handle, listener->setup.context, error);
     if (status == TXF_OK) {
         listener->status.handled += count;
         adjust_limit(listener, count, txf_now(listener->host) - began);
@@ -195,7 +101,7 @@ static txf_status run_shared(txf_listener *listener, txf_error *error) {
 }
 
 static void make_wait(txf_listener *listener, const char *why, txf_time duration, const txf_error *error) {
-    const txf_message *message = message_at(listener, listener->next);
+    const txf_message *message = txf_message_at(listener, listener->next);
     const char *name = name_message(listener, message);
     txf_complain(listener, txf_arena_printf(&listener->batch.arena, "%s %s", why, name), error);
     txf_lane_pause(listener, message->lane, duration);
@@ -203,12 +109,16 @@ static void make_wait(txf_listener *listener, const char *why, txf_time duration
 }
 
 static void hold(txf_listener *listener, txf_time duration, const txf_error *error) {
-    message_at(listener, listener->next)->lane->held = true;
+    txf_message_at(listener, listener->next)->lane->held = true;
     make_wait(listener, "paused at", duration, error);
 }
 
 static void give_up(txf_listener *listener, const txf_error *cause, bool recover) {
+    const txf_input *input = listener->input;
+    int64_t line = input->ops->line ? input->ops->line(txf_message_at(listener, listener->next)) : 0;
     listener->cause = *cause;
+    if (line)
+        txf_error_prefix(&listener->cause, "line %" PRId64, line);
     txf_log_redact_error(&listener->host->log, &listener->cause);
     blame(listener, listener->next, recover ? TXF_VERDICT_RECOVER : TXF_VERDICT_BURY);
 }
@@ -216,7 +126,7 @@ static void give_up(txf_listener *listener, const txf_error *cause, bool recover
 /* L2 */
 static txf_status charge_attempt(txf_listener *listener, const txf_error *cause, txf_error *error) {
     const txf_policy *policy = listener->setup.policy;
-    const txf_message *message = message_at(listener, listener->next);
+    const txf_message *message = txf_message_at(listener, listener->next);
     uint32_t attempts = message->lane->committed.attempts + 1;
     bool last = cause->status == TXF_INVALID || attempts >= policy->attempts ||
                 (policy->never && txf_is_one_of(txf_bytes_of(cause->code), policy->never));
@@ -251,13 +161,14 @@ static txf_status refuse_request(txf_listener *listener, txf_verdict verdict, tx
     const txf_listener_setup *setup = &listener->setup;
     bool is_clients_fault = error->status == TXF_INVALID || error->http_status;
     txf_log_error(&listener->host->log, is_clients_fault ? TXF_LOG_INFO : TXF_LOG_WARN, setup->name, error, "%s failed",
-                  name_message(listener, message_at(listener, listener->next)));
-    if (verdict == TXF_VERDICT_ALONE && setup->recover && error->status != TXF_BLOCKED) {
+                  name_message(listener, txf_message_at(listener, listener->next)));
+    if (verdict == TXF_VERDICT_ALONE && setup->recover && error->status != TXF_BLOCKED &&
+        strcmp(error->code, TXF_PARTIAL_COMMIT) != 0) {
         give_up(listener, error, true);
         return TXF_OK;
     }
     txf_log_redact_error(&listener->host->log, error);
-    answer_range(listener, listener->next + 1, false, verdict == TXF_VERDICT_ALONE ? error : &listener->cause);
+    txf_answer_range(listener, listener->next + 1, false, verdict == TXF_VERDICT_ALONE ? error : &listener->cause);
     listener->verdict = TXF_VERDICT_NONE;
     listener->next++;
     return TXF_OK;
@@ -265,14 +176,14 @@ static txf_status refuse_request(txf_listener *listener, txf_verdict verdict, tx
 
 static txf_status run_alone(txf_listener *listener, txf_verdict verdict, txf_error *error) {
     const txf_listener_setup *setup = &listener->setup;
-    const txf_message *message = message_at(listener, listener->next);
+    const txf_message *message = txf_message_at(listener, listener->next);
     txf_handler *handler = verdict == TXF_VERDICT_BURY      ? txf_dead_letter
                            : verdict == TXF_VERDICT_RECOVER ? setup->recover
                                                             : setup->handle;
     bool too_long_to_be_strict = listener->input->bulk && !setup->plan->catches && !setup->plan->irreversible;
     TXF_RETURN_ON_ERROR(txf_txn_begin(&listener->txn, verdict != TXF_VERDICT_ALONE || !too_long_to_be_strict, error));
     void *context = verdict == TXF_VERDICT_BURY ? listener : setup->context;
-    txf_status status = commit_range(listener, listener->next + 1, handler, context, error);
+    txf_status status = txf_commit_range(listener, listener->next + 1, handler, context, error);
     if (status == TXF_OK) {
         listener->status.handled++;
         if (setup->plan->irreversible) /* Only the number taken at a time, since each runs alone. */
@@ -306,7 +217,7 @@ static txf_status run_alone(txf_listener *listener, txf_verdict verdict, txf_err
 
 /* The death is written down first, and taken back if the process survives. */
 static txf_status run_suspect(txf_listener *listener, txf_verdict verdict, txf_error *error) {
-    txf_lane *lane = message_at(listener, listener->next)->lane;
+    txf_lane *lane = txf_message_at(listener, listener->next)->lane;
     uint32_t deaths = lane->committed.deaths;
     if (deaths >= GUILTY_AFTER_DEATHS && !lane->held) {
         txf_error_set(error, TXF_INVALID, "crash",
@@ -320,7 +231,7 @@ static txf_status run_suspect(txf_listener *listener, txf_verdict verdict, txf_e
     if (deaths)
         txf_log_write(&listener->host->log, TXF_LOG_WARN, listener->setup.name,
                       "trying %s again; deaths of the process with it alone in flight: %" PRIu32,
-                      name_message(listener, message_at(listener, listener->next)), deaths);
+                      name_message(listener, txf_message_at(listener, listener->next)), deaths);
     listener->survived = (txf_death){txf_hash(txf_bytes_of(lane->source)), lane->committed.position, deaths + 1};
     TXF_RETURN_ON_ERROR(commit_counters(listener, lane, lane->committed.attempts, deaths + 1, error));
     unsigned reruns;
@@ -334,18 +245,25 @@ static txf_status run_suspect(txf_listener *listener, txf_verdict verdict, txf_e
     return TXF_OK;
 }
 
+/* Gives the gate if it has been locked. The wait is bounded: whoever is inside may be waiting for this flow. */
+static pthread_rwlock_t *enter_gate(pthread_rwlock_t *gate, bool alone) {
+    if (!gate)
+        return NULL;
+    struct timespec deadline = txf_deadline_after(alone ? 3 * LONGEST_GATE_WAIT : LONGEST_GATE_WAIT);
+    return (alone ? pthread_rwlock_clockwrlock : pthread_rwlock_clockrdlock)(gate, CLOCK_MONOTONIC, &deadline) ? NULL
+                                                                                                               : gate;
+}
+
 txf_status txf_run_next(txf_listener *listener, txf_error *error) {
-    while (txf_listener_is_busy(listener) && !message_at(listener, listener->next)->lane->running)
+    while (txf_listener_is_busy(listener) && !txf_message_at(listener, listener->next)->lane->running)
         listener->next++;
     if (!txf_listener_is_busy(listener))
         return TXF_OK;
 
     bool judged = listener->verdict && listener->culprit == listener->next;
     txf_verdict verdict = judged ? listener->verdict : TXF_VERDICT_ALONE;
-    bool suspect = verdict != TXF_VERDICT_BURY && is_suspect(listener, message_at(listener, listener->next)->lane);
-    pthread_rwlock_t *gate = listener->setup.gate;
-    if (gate)
-        (suspect ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(gate);
+    bool suspect = verdict != TXF_VERDICT_BURY && is_suspect(listener, txf_message_at(listener, listener->next)->lane);
+    pthread_rwlock_t *gate = enter_gate(listener->setup.gate, suspect);
     txf_status status = suspect                                ? run_suspect(listener, verdict, error)
                         : runs_alone(listener, listener->next) ? run_alone(listener, verdict, error)
                                                                : run_shared(listener, error);

@@ -177,6 +177,11 @@ static txf_status send_calls(ledger *self, txf_txn *txn, txf_error *error) {
     db->outer = outer_connection(self, txn);
     txf_status status = db->ops->run(db, self->calls.items, self->calls.count, txn->strict, &txn->arena, error);
     db->outer = NULL;
+    if (status == TXF_FAILED && db->failed == &db->dialect->begin) { /* SQLite's one lock is taken there. */
+        self->begun = false;
+        if (txn->outer || self->plan->is_part)
+            return status;
+    }
     if (status == TXF_RERUN && strcmp(error->code, TXF_SQLSTATE_DEADLOCK) == 0)
         self->turns_until = txf_now(self->resource->host) + TAKE_TURNS_FOR;
     if (status == TXF_OK || status == TXF_RERUN || status == TXF_UNKNOWN || db->broken)
@@ -204,7 +209,7 @@ static txf_status flush(txf_session *session, txf_txn *txn, txf_error *error) {
     bool guarded = txn->guards > 0;
     TXF_RETURN_ON_ERROR(gather(self, txn, guarded, error));
     txf_status status = send_calls(self, txn, error);
-    if (!guarded || (status != TXF_FAILED && status != TXF_INVALID))
+    if (!guarded || !self->begun || (status != TXF_FAILED && status != TXF_INVALID))
         return status;
     txf_error failure = *error;
     TXF_RETURN_ON_ERROR(end_savepoint(self, txn, true, error));

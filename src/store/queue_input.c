@@ -49,8 +49,9 @@ static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_er
     return TXF_OK;
 }
 
-/* The decider is always this database, and the transaction itself rather than a part of it. */
-static txf_status consume(txf_input *input, txf_txn *txn, const txf_message *messages, size_t count, txf_error *error) {
+/* The decider is always this database. The calls wait for its commit, since a part may hold the write lock until then.
+ */
+static void consume(txf_input *input, txf_txn *txn, const txf_message *messages, size_t count) {
     queue_input *self = (queue_input *)input;
     txf_bytes *ids = txf_arena_take(&txn->arena, count * sizeof *ids);
     txf_bytes *dues = txf_arena_take(&txn->arena, count * sizeof *dues);
@@ -61,10 +62,10 @@ static txf_status consume(txf_input *input, txf_txn *txn, const txf_message *mes
             end++;
         txf_bytes arguments[] = {self->name, dues[first],
                                  self->leased.db->ops->list(ids + first, end - first, &txn->arena)};
-        TXF_RETURN_ON_ERROR(txf_txn_sql(txn, &dialect_of(self)->dequeue,
-                                        txf_arena_clone(&txn->arena, arguments, sizeof arguments), error));
+        txf_call call = {&dialect_of(self)->dequeue, txf_arena_clone(&txn->arena, arguments, sizeof arguments), NULL,
+                         TXF_NO_CULPRIT};
+        txn->decider->ops->sql(txn->decider, &call);
     }
-    return TXF_OK;
 }
 
 static void steer(txf_input *input, txf_lane *lane) {

@@ -75,11 +75,12 @@ typedef struct txf_input_ops {
     /* Edits the lane's move before the steps run. `failed` says that the one message is out of attempts. */
     void (*before)(txf_input *input, struct txf_txn *txn, const txf_message *first, bool failed);
     /* After the steps, adds to the transaction what taking these messages needs beside the lane's move. */
-    txf_status (*consume)(txf_input *input, struct txf_txn *txn, const txf_message *messages, size_t count,
-                          txf_error *error);
+    void (*consume)(txf_input *input, struct txf_txn *txn, const txf_message *messages, size_t count);
     /* Refuses a message that the input could not read properly. It may fill *body, which is zero. */
     txf_status (*decode)(const txf_input *input, const txf_message *message, txf_json *body, txf_arena *arena,
                          txf_error *error);
+    /* The line on which a message starts, or 0. */
+    int64_t (*line)(const txf_message *message);
     /* In a `bulk` input: gives the next part of a message, in the arena, or leaves `part->lane` NULL at the end. */
     txf_status (*next_part)(txf_input *input, bool first, txf_message *part, int32_t *line, txf_arena *arena,
                             txf_error *error);

@@ -57,14 +57,29 @@ static const txf_option options[] = {
     {0},
 };
 
+static txf_status check_url(const txf_template *piece, const txf_node *node, txf_error *error) {
+    txf_buffer sample = {0};
+    for (; piece; piece = piece->next)
+        txf_buffer_printf(&sample, "%s%s", piece->literal.data, piece->expression ? "1" : "");
+    CURLU *url = curl_url();
+    CURLUcode result = curl_url_set(url, CURLUPART_URL, txf_buffer_text(&sample), 0);
+    curl_url_cleanup(url);
+    txf_buffer_free(&sample);
+    return result
+               ? txf_refuse(error, node, "Write a space as %20.", "the URL is malformed: %s", curl_url_strerror(result))
+               : TXF_OK;
+}
+
 static txf_status finish(void *step, txf_loader *loader, const txf_node *node, txf_error *error) {
     http_step *self = step;
     if (!txf_bytes_start_with(self->url->literal, TXF_LITERAL("http://")) &&
         !txf_bytes_start_with(self->url->literal, TXF_LITERAL("https://")))
         return txf_refuse(error, node, "Write the method with the key method, and take a base URL from ${NAME}.",
                           "the URL must start with http:// or https://");
+    TXF_RETURN_ON_ERROR(check_url(self->url, node, error));
     for (const char *at = self->accept; at && *at; at += 3 + (at[3] == ' '))
-        if (at[0] < '1' || at[0] > '5' || strspn(at + 1, "0123456789x") != 2 || (at[3] && at[3] != ' '))
+        if (at[0] < '1' || at[0] > '5' || (strspn(at + 1, "0123456789") != 2 && strncmp(at + 1, "xx", 2) != 0) ||
+            (at[3] && at[3] != ' '))
             return txf_refuse(error, txf_node_get(node, "accept"), "Write a list, as in [404, 5xx].",
                               "accept takes statuses");
     if (self->ca_file)
@@ -81,6 +96,7 @@ void txf_http_client_free(void *client) {
 typedef struct call {
     txf_buffer body;
     struct curl_slist *headers;
+    int requests;
     char reason[CURL_ERROR_SIZE];
 } call;
 
@@ -93,6 +109,13 @@ static int on_progress(void *txn, curl_off_t a, curl_off_t b, curl_off_t c, curl
     (void)a, (void)b, (void)c, (void)d;
     txf_txn_keep_alive(txn);
     return 0;
+}
+
+/* When a kept connection closes without an answer, libcurl sends the request again by itself. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl sets the signature. */
+static int on_request(void *made, char *peer, char *local, int peer_port, int local_port) {
+    (void)peer, (void)local, (void)peer_port, (void)local_port;
+    return ++((call *)made)->requests > 1 ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 
 static txf_status prepare(const http_step *self, txf_frame *frame, CURL *client, call *out, txf_error *error) {
@@ -119,6 +142,10 @@ static txf_status prepare(const http_step *self, txf_frame *frame, CURL *client,
     }
     if (self->method == HEAD)
         curl_easy_setopt(client, CURLOPT_NOBODY, 1L);
+    if (self->method == POST || self->method == PATCH) {
+        curl_easy_setopt(client, CURLOPT_PREREQFUNCTION, on_request);
+        curl_easy_setopt(client, CURLOPT_PREREQDATA, out);
+    }
     if (self->ca_file)
         curl_easy_setopt(client, CURLOPT_CAINFO, self->ca_file);
     curl_easy_setopt(client, CURLOPT_URL, url.data);
@@ -142,9 +169,10 @@ static txf_status explain(const http_step *self, CURL *client, CURLcode result, 
     curl_easy_getinfo(client, CURLINFO_REQUEST_SIZE, &sent);
     bool host_is_fixed = !self->url->expression || strpbrk(strstr(self->url->literal.data, "//") + 2, "/?");
     const char *reason = result == CURLE_WRITE_ERROR ? "the answer is larger than 16 MB"
+                         : made->requests > 1        ? "the connection closed without an answer"
                          : made->reason[0]           ? made->reason
                                                      : curl_easy_strerror(result);
-    return txf_fail_coded(error, sent == 0 && host_is_fixed ? TXF_BLOCKED : TXF_FAILED,
+    return txf_fail_coded(error, sent == 0 && !made->requests && host_is_fixed ? TXF_BLOCKED : TXF_FAILED,
                           result == CURLE_OPERATION_TIMEDOUT ? "timeout" : "http", "the HTTP call failed: %s", reason);
 }
 

@@ -184,6 +184,7 @@ static txf_status run(txf_db *base, const txf_call *calls, size_t count, bool st
                       txf_error *error) {
     sqlite_db *db = (sqlite_db *)base;
     db->connection.must_not_wait = base->outer != NULL;
+    bool was_idle = sqlite3_get_autocommit(db->connection.handle);
     program *current = NULL;
     for (const txf_call *call = calls; call < calls + count; call++) {
         if (!current || current->statement != call->statement)
@@ -195,7 +196,8 @@ static txf_status run(txf_db *base, const txf_call *calls, size_t count, bool st
         if (status == TXF_OK)
             continue;
         base->failed = call->statement;
-        base->broken = status == TXF_OUTAGE;
+        bool left_open = count == 1 && was_idle && !sqlite3_get_autocommit(db->connection.handle);
+        base->broken = status == TXF_OUTAGE || left_open;
         error->culprit = call->message;
         txf_error_place(error, call->statement->place);
         return base->broken && call->statement == &txf_sqlite_dialect.commit ? txf_error_reclass(error, TXF_UNKNOWN)

@@ -1,0 +1,94 @@
+/* Runs a range of the batch as one transaction. */
+#include "listener/internal.h"
+
+#include <inttypes.h>
+
+enum { SPILL_ABOVE = 4 << 20 };
+
+static txf_status handle_parts(txf_listener *listener, txf_delivery delivery, txf_error *error) {
+    txf_txn *txn = &listener->txn;
+    txf_input *input = listener->input;
+    txf_message part;
+    delivery.message = &part;
+    txn->bulk = true;
+    txf_status status = TXF_OK;
+    for (bool first = true; status == TXF_OK && (first || part.lane); first = false) {
+        status = input->ops->next_part(input, first, &part, &txn->message, &txn->arena, error);
+        if (status == TXF_OK && part.lane)
+            status = listener->setup.handle(listener->setup.context, txn, &delivery, error);
+        if (status != TXF_OK && error->culprit == TXF_NO_CULPRIT)
+            error->culprit = txn->message;
+        if (status == TXF_OK && !txn->plan->part_count && (!part.lane || txn->arena.size > SPILL_ABOVE))
+            status = txf_txn_spill(txn, error);
+        if (status == TXF_OK && listener->host->stopping && part.lane)
+            status = txf_fail(error, TXF_BLOCKED, "asked to stop in the middle of %s", part.lane->source);
+    }
+    if ((status == TXF_FAILED || status == TXF_INVALID) && error->culprit > 0)
+        txf_error_prefix(error, "line %" PRId32, error->culprit);
+    return status;
+}
+
+static txf_status handle_range(txf_listener *listener, size_t end, txf_handler *handler, void *context,
+                               txf_error *error) {
+    txf_txn *txn = &listener->txn;
+    txf_input *input = listener->input;
+    bool failed = handler != listener->setup.handle;
+    for (size_t i = listener->next; i < end && input->ops->recall; i++) {
+        const txf_message *message = txf_message_at(listener, i);
+        if (message->lane->running) {
+            txf_checkpoint *to = txf_txn_move(txn, message->lane);
+            to->position = message->after;
+            to->attempts = to->crashes = to->deaths = 0;
+        }
+    }
+    if (input->ops->before)
+        input->ops->before(input, txn, txf_message_at(listener, listener->next), failed);
+    for (size_t i = listener->next; i < end; i++) {
+        const txf_message *message = txf_message_at(listener, i);
+        if (!message->lane->running) /* L3 */
+            continue;
+        txn->message = (int32_t)i;
+        txf_delivery delivery = {input, message, message->lane->committed.attempts + 1,
+                                 failed ? &listener->cause : NULL};
+        if (input->bulk && !failed ? handle_parts(listener, delivery, error)
+                                   : handler(context, txn, &delivery, error)) {
+            if (error->culprit == TXF_NO_CULPRIT)
+                error->culprit = txn->message;
+            return error->status;
+        }
+    }
+    txn->message = TXF_NO_CULPRIT;
+    if (input->ops->consume)
+        input->ops->consume(input, txn, txf_message_at(listener, listener->next), end - listener->next);
+    return TXF_OK;
+}
+
+void txf_answer_range(txf_listener *listener, size_t end, bool committed, const txf_error *failure) {
+    txf_input *input = listener->input;
+    const txf_txn *txn = &listener->txn;
+    for (size_t i = listener->next, next_answer = 0; i < end && input->ops->answer; i++) {
+        const txf_reply *reply = NULL;
+        while (committed && next_answer < txn->answers.count && txn->answers.items[next_answer].message == (int32_t)i)
+            reply = &txn->answers.items[next_answer++].reply;
+        input->ops->answer(input, &listener->batch.messages.items[i], reply, reply ? NULL : failure);
+    }
+}
+
+txf_status txf_commit_range(txf_listener *listener, size_t end, txf_handler *handler, void *context, txf_error *error) {
+    txf_txn *txn = &listener->txn;
+    if (txf_txn_end(txn, handle_range(listener, end, handler, context, error), error)) {
+        if (error->status == TXF_UNKNOWN || strcmp(error->code, TXF_PARTIAL_COMMIT) == 0)
+            txf_answer_range(listener, end, false, error);
+        return error->status;
+    }
+    txf_answer_range(listener, end, true, handler == listener->setup.handle ? NULL : &listener->cause);
+    for (; listener->next < end; listener->next++) {
+        txf_lane *lane = txf_message_at(listener, listener->next)->lane;
+        lane->held &= !lane->running;
+    }
+    if (listener->culprit < end)
+        listener->verdict = TXF_VERDICT_NONE;
+    listener->status.repeats += txn->repeats;
+    listener->reruns = 0;
+    return TXF_OK;
+}
