@@ -34,7 +34,7 @@ def assert_invoices_an_order(world, project, resource):
     status, body = post(address, ORDER)
     assert (status, json.loads(body)) == (201, ORDER)
     assert post(address, {"id": 2, "amount": -1})[0] == 400
-    assert post(address, ORDER)[0] >= 400
+    assert post(address, ORDER)[0] == 409
 
     def tail():
         return world.command("tail", project, resource, "invoices", "--drain").stdout

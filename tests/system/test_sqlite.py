@@ -108,8 +108,9 @@ def test_a_deferred_foreign_key_is_judged_for_each_message(world, store, sends):
     flows = INSERT % "INSERT INTO child VALUES (:body.child); INSERT INTO parent VALUES (:body.parent)"
     file = store.flow_file(flows + ("      - send: out\n" if sends else ""))
     messages = [{"child": child, "parent": parent} for child, parent in [(1, 1), (3, 2), (1, 3), (9, 4)]]
-    store.send("in", messages)
-    world.drain(file)
+    for batch in messages[:3], messages[3:]:
+        store.send("in", batch)
+        world.drain(file)
     assert store.bodies("in-dlt") == [messages[1], messages[3]]
     assert store.sql("SELECT id FROM parent ORDER BY id") == [(1,), (3,)]
 
