@@ -75,6 +75,24 @@ def test_a_whole_file_that_is_interrupted_leaves_nothing_and_is_loaded_again(eit
     assert queued(desk, file) == [str(number) for number in range(1, count + 1)]
 
 
+@pytest.mark.parametrize("new_count", [10, 700], ids=["shorter", "longer"])
+@pytest.mark.parametrize("transaction", ["record", "file"])
+def test_a_file_that_is_overwritten_while_it_is_read(desk, transaction, new_count):
+    desk.sql(TABLE)
+    path, new_numbers = desk.deliver("in/a", csv_of(range(1000, 1600), WIDE)), range(5000, 5000 + new_count)
+    announce = "{if: body.n == '1000', then: [log: under way]}"
+    crawl = "{if: tonumber(body.n) < 5000, then: [lua: 'for _ = 1, 2e5 do end']}"
+    txflow = desk.start(flows(desk, transaction, INSERT, announce, crawl, keys="batch: {max_messages: 50}"))
+    txflow.wait_for_log("under way")
+    txflow.freeze()
+    path.write_text(csv_of(new_numbers, WIDE))
+    txflow.thaw()
+    txflow.wait_until("the file to move", lambda: desk.listing("done"), 15)
+    assert desk.column("SELECT n FROM loaded WHERE n >= 5000 ORDER BY n") == list(new_numbers)
+    assert transaction == "record" or desk.count("loaded WHERE n < 5000") in {0, 600}
+    assert desk.dead_letters() == []
+
+
 @pytest.mark.parametrize("bad_row", ["-1,x", "1", "13013,x"], ids=["constraint", "malformed", "thrown"])
 def test_one_bad_row_takes_back_rows_sends_and_claims_and_is_named(either_desk, bad_row):
     desk, count = either_desk, 600
