@@ -239,6 +239,8 @@ def test_an_endless_loop_fails_only_its_message(site):
     ("code", "complaint"),
     [
         ("total = 1", "total"),
+        ("assert(decimal(body.a) == 0)", "never equals a plain number"),
+        ("assert(body.z == null)", "Compare with nil"),
         ("body.status = PAID", "PAID"),
         ("body.t = os.time()", "os"),
         ("body.a = ", "flows.yaml:"),
@@ -246,3 +248,21 @@ def test_an_endless_loop_fails_only_its_message(site):
 )
 def test_a_mistake_that_can_be_seen_at_load_is_refused(site, code, complaint):
     assert complaint in site.refusal(f"steps: [lua: '{code}']")
+
+
+def test_lua_in_a_long_loop_does_not_pay_for_variables_that_it_leaves_alone(site):
+    count = 5000
+    site.run(
+        """
+        steps:
+          - set: {vars.rows: body.rows, vars.total: 0}
+          - each: vars.rows
+            as: row
+            do:
+              - lua: vars.total = vars.total + vars.row.n
+          - send: out
+            value: vars.total
+        """,
+        {"rows": [{"n": n, "padding": "x" * 50} for n in range(count)]},
+    )
+    assert (site.causes(), site.bodies()) == ([], [sum(range(count))])

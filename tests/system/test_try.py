@@ -426,3 +426,23 @@ def test_the_count_of_attempts_survives_a_kill(each_site):
     txflow.kill()
     each_site.drain()
     assert each_site.causes() == ["attempt 2"]
+
+
+@pytest.mark.parametrize("undo", ["true", "false"])
+def test_an_error_that_makes_sqlite_end_the_whole_transaction_fails_the_message(sqlite_site, undo):
+    """The work from before the `try` is gone, so no catch may commit the rest."""
+    sqlite_site.run(
+        f"""
+        steps:
+          - sql: INSERT INTO marks VALUES (:body)
+          - try:
+              - sql: INSERT OR ROLLBACK INTO accounts VALUES (:body, 0)
+            undo: {undo}
+            catch: []
+          - send: out
+        """,
+        3,
+        1,
+        4,
+    )
+    assert (sqlite_site.marks(), sqlite_site.bodies(), sqlite_site.codes()) == (["3", "4"], [3, 4], ["23505"])
