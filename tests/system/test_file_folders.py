@@ -53,7 +53,7 @@ def test_matching_files_are_read_oldest_first_and_left_in_place(desk):
 
 def test_a_folder_that_is_not_there_yet_is_mentioned_and_waited_for(desk):
     txflow = desk.start(flows(desk, "done: done")).wait_ready()
-    txflow.wait_for_log(r'"in(/\*\.jsonl)?"', 3)
+    txflow.wait_for_log(r'cannot read the directory "in/?"')
     desk.deliver("in/a.jsonl", "1\n")
     txflow.wait_until("the file to move", lambda: desk.listing("done"))
     assert loaded(desk) == [1]

@@ -170,7 +170,7 @@ def test_a_rollback_gives_a_fault_that_leaks_nothing(either_desk, shop):
         (2, 13): (422, "thrown"),
         (2, 14): (500, "thrown"),
         (2, 15): (500, "failed"),
-        (2, 16): (500, "failed"),
+        (2, 16): (400, "invalid"),
     }
     for (number, amount), fault in faults.items():
         answer = shop.post("/orders", {"id": number, "amount": amount})
