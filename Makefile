@@ -5,11 +5,12 @@ CONFIGURE := cmake -S . -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_PREFIX_PATH="$
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # System tests mostly wait, so they use more workers than a small machine has cores.
 TEST_WORKERS ?= 4
+PYTEST = $(PYTHON) -m pytest -n $(TEST_WORKERS) --dist worksteal
 
 export PATH := $(CURDIR)/.deps/tools/bin:$(PATH)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: txflow demo demo-kafka docs bench test test-c test-system guards lint format clean servers configure-tests
+.PHONY: txflow demo demo-kafka docs bench test test-c test-system test-long guards lint format clean servers configure-tests
 .NOTPARALLEL:
 
 txflow:
@@ -42,7 +43,10 @@ test-c: configure-tests
 
 # make test-system PYTEST_FLAGS="-k takeover"
 test-system: txflow servers
-	$(PYTHON) -m pytest tests/system -n $(TEST_WORKERS) --dist worksteal $(PYTEST_FLAGS)
+	$(PYTEST) -m "not long" $(PYTEST_FLAGS)
+
+test-long: txflow servers
+	$(PYTEST) -m long $(PYTEST_FLAGS)
 
 # Switches off each safety guard in a copy of the source, and requires a test to fail.
 # make guards GUARDS="fence inbox-claim"
