@@ -28,7 +28,7 @@ static void print_value(const txf_option *option, FILE *out) {
     fputs(kinds[option->type], out);
     for (const char *at = option->choices; at && *at; at += strcspn(at, " "), at += *at == ' ')
         fprintf(out, "%s`%.*s`", at == option->choices ? "" : ", ", (int)strcspn(at, " "), at);
-    if (option->type == TXF_OPTION_SWITCH && option->members)
+    if (option->type != TXF_OPTION_GROUP && option->members)
         fputs(", or a map", out);
 }
 

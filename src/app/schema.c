@@ -21,7 +21,7 @@ static void add_shape(txf_buffer *out, const txf_option *option) {
         txf_buffer_add_text(out, "{\"enum\": [\"");
         for (const char *at = option->choices; *at; at++)
             txf_buffer_add(out, *at == ' ' ? TXF_LITERAL("\", \"") : (txf_bytes){at, 1});
-        txf_buffer_printf(out, "\"]}, %s", expanded);
+        txf_buffer_printf(out, "\"]}, %s%s", expanded, option->members ? ", " : "");
     } else if (option->type == TXF_OPTION_INTEGER || option->type == TXF_OPTION_SWITCH) {
         txf_buffer_printf(out, "{\"type\": \"%s\"}, %s%s", option->type == TXF_OPTION_SWITCH ? "boolean" : "integer",
                           expanded, option->members ? ", " : "");

@@ -3,37 +3,8 @@
 
 #include "resources/postgres/slot.h"
 
-static const txf_option column_options[] = {
-    {.key = "id",
-     .type = TXF_OPTION_TEXT,
-     .offset = offsetof(txf_outbox_config, id),
-     .fallback = "id",
-     .doc = "Becomes headers.id."},
-    {.key = "key",
-     .type = TXF_OPTION_TEXT,
-     .offset = offsetof(txf_outbox_config, key),
-     .fallback = "aggregateid",
-     .doc = "Becomes the key."},
-    {.key = "payload",
-     .type = TXF_OPTION_TEXT,
-     .offset = offsetof(txf_outbox_config, payload),
-     .fallback = "payload",
-     .doc = "Becomes the body."},
-    {.key = "order",
-     .type = TXF_OPTION_TEXT,
-     .offset = offsetof(txf_outbox_config, order),
-     .doc = "Orders the rows that were there before the first start. Defaults to an integer id."},
-    {0},
-};
-
 static const txf_option options[] = {
-    {.key = "mode",
-     .type = TXF_OPTION_CHOICE,
-     .offset = offsetof(txf_outbox_config, mode),
-     .choices = "wal",
-     .fallback = "wal",
-     .doc = "Rows are read from the write-ahead log."},
-    {.key = "columns", .type = TXF_OPTION_GROUP, .members = column_options, .doc = "The table's columns."},
+    TXF_OUTBOX_OPTIONS("poll wal", "wal"),
     {.key = "snapshot",
      .type = TXF_OPTION_CHOICE,
      .offset = offsetof(txf_outbox_config, snapshot),
@@ -51,7 +22,13 @@ static const txf_option options[] = {
     {0},
 };
 
+static bool polls(const txf_input_spec *spec) {
+    return ((const txf_outbox_config *)spec->config)->mode == TXF_OUTBOX_POLL;
+}
+
 static txf_status validate(const txf_input_spec *spec, txf_error *error) {
+    if (polls(spec))
+        return txf_poll_validate(spec, error);
     const txf_outbox_config *config = spec->config;
     const char *slot = config->slot;
     if (slot && (slot[strspn(slot, "abcdefghijklmnopqrstuvwxyz0123456789_")] || strlen(slot) >= TXF_PG_NAME_SIZE)) {
@@ -64,7 +41,11 @@ static txf_status validate(const txf_input_spec *spec, txf_error *error) {
 }
 
 static const char *reader_name(const txf_input_spec *spec) {
-    return ((const txf_outbox_config *)spec->config)->slot;
+    return polls(spec) ? txf_poll_reader_name(spec) : ((const txf_outbox_config *)spec->config)->slot;
+}
+
+static txf_input *open_input(const txf_input_spec *spec) {
+    return polls(spec) ? txf_poll_open(spec) : txf_pg_outbox_open(spec);
 }
 
 static void check_grants(txf_pg *pg, const txf_input_spec *spec, const txf_outbox_table *table,
@@ -121,6 +102,10 @@ static void ask_server(const txf_input_spec *spec, txf_outbox_table *table, txf_
 }
 
 static void inspect(const txf_input_spec *spec, bool connect, txf_findings *findings) {
+    if (polls(spec)) {
+        txf_poll_inspect(spec, connect, findings);
+        return;
+    }
     const txf_outbox_config *config = spec->config;
     txf_outbox_table table = {.order = config->order};
     if (connect)
@@ -136,7 +121,7 @@ static void inspect(const txf_input_spec *spec, bool connect, txf_findings *find
 
 const txf_input_type txf_pg_outbox_type = {
     .key = "outbox",
-    .doc = "A table. Each row inserted into it is a message, read from the write-ahead log.",
+    .doc = "A table. Each row inserted into it is a message, read from the write-ahead log or by polling.",
     .options = options,
     .config_size = sizeof(txf_outbox_config),
     .one_lane = true,
@@ -144,6 +129,6 @@ const txf_input_type txf_pg_outbox_type = {
     .pauses_on_failure = true,
     .validate = validate,
     .reader_name = reader_name,
-    .open = txf_pg_outbox_open,
+    .open = open_input,
     .inspect = inspect,
 };

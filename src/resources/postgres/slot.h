@@ -4,19 +4,12 @@
 
 #include "resources/postgres/connection.h"
 #include "store/lease.h"
+#include "store/outbox.h"
 
 enum { TXF_PG_NAME_SIZE = 64 };
 
 #define TXF_LSN_FORMAT "%X/%X"
 #define TXF_LSN(lsn) (unsigned)((lsn) >> 32), (unsigned)(lsn)
-
-typedef enum { TXF_SNAPSHOT_INITIAL, TXF_SNAPSHOT_NEVER } txf_snapshot_mode;
-
-typedef struct txf_outbox_config {
-    int mode, snapshot;
-    const char *id, *key, *payload, *order; /* Columns. `order` may be NULL. */
-    const char *slot, *publication;         /* NULL for txflow's own names. */
-} txf_outbox_config;
 
 typedef struct txf_outbox_table {
     uint32_t id;
