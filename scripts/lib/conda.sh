@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Installs conda-forge's packages into .deps/.
 
+find_conda() { type -P micromamba || type -P mamba || type -P conda; }
+
 conda_install() {
     local conda=$1 prefix=$2 verb=create
     shift 2
@@ -33,9 +35,20 @@ offer_only_what_the_system_lacks() {
     done
 }
 
+# A second server for the tests, in a prefix of its own so that it does not displace the first.
+install_postgres18() {
+    local conda prefix=$PWD/.deps/postgres18
+    [[ ! -x $prefix/bin/initdb && ! -x /usr/lib/postgresql/18/bin/initdb ]] || return 0
+    if conda=$(find_conda); then
+        conda_install "$conda" "$prefix" postgresql=18
+    else
+        say "without micromamba, mamba or conda on PATH, the tests on PostgreSQL 18 are skipped"
+    fi
+}
+
 install_from_conda() {
     local conda name programs=() libraries=()
-    conda=$(type -P micromamba || type -P mamba || type -P conda) || return 0
+    conda=$(find_conda) || return 0
     for name in "$@"; do
         [[ -v MODULE[$name] ]] || programs+=("${CONDA_PACKAGE[$name]}")
     done

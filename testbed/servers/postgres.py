@@ -4,6 +4,7 @@ import os
 import pwd
 import shutil
 import signal
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import psycopg
 from psycopg import sql
 
-from testbed import TOOLS_PATH
+from testbed import ROOT, TOOLS_PATH
 from testbed.child import Child
 from testbed.ports import LOOPBACK, reserve_port
 from testbed.servers.server import Server
@@ -52,28 +53,56 @@ def _unprivileged_user() -> pwd.struct_passwd | None:
         return pwd.getpwnam("nobody")
 
 
+def postgres18_programs() -> Path | None:
+    for folder in Path("/usr/lib/postgresql/18/bin"), (ROOT / ".deps" / "postgres18" / "bin").resolve():
+        if not (folder / "initdb").exists():
+            continue
+        if not _unprivileged_user() or all(parent.stat().st_mode & stat.S_IXOTH for parent in folder.parents):
+            return folder
+    return None
+
+
 def url_for(port: int, database: str) -> str:
     return f"postgresql://postgres@{LOOPBACK}:{port}/{database}"
 
 
 class Postgres(Server):
-    def __init__(self, settings: Mapping[str, object] | None = None, *, benchmark: bool = False) -> None:
+    def __init__(
+        self,
+        settings: Mapping[str, object] | None = None,
+        *,
+        benchmark: bool = False,
+        programs: Path | None = None,
+        standby_of: "Postgres | None" = None,
+    ) -> None:
+        """A standby starts from a base backup, and streams through the physical slot `standby`."""
         self.port = reserve_port()
+        self.programs = programs or _programs()
+        self._primary = standby_of
         sizes = BENCHMARK_SETTINGS if benchmark else MODEST_SETTINGS
         self._settings = {"port": self.port, **SETTINGS, **sizes, **(settings or {})}
 
     def _launch(self) -> Child:
-        programs, user, data, log = _programs(), _unprivileged_user(), self.dir / "data", self.dir / "log"
+        user, data, log = _unprivileged_user(), self.dir / "data", self.dir / "log"
         if user:
             os.chown(self.dir, user.pw_uid, user.pw_gid)
-        options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
-        initdb = Child([programs / "initdb", "-D", data, *options], log, cwd=self.dir, user=user)
-        if initdb.wait(120):
-            raise initdb.failure("failed")
+        program, options = "initdb", ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale"]
+        if self._primary:
+            program, options = "pg_basebackup", ["-d", self._primary.url(), "-c", "fast", "-R", "-C", "-S", "standby"]
+        maker = Child([self.programs / program, "-D", data, "--no-sync", *options], log, cwd=self.dir, user=user)
+        if maker.wait(120):
+            raise maker.failure("failed")
         with (data / "postgresql.conf").open("a") as conf:
             conf.writelines(f"{key} = '{value}'\n" for key, value in self._settings.items())
         # SIGQUIT is as abrupt as SIGKILL, but takes the backends and the shared memory with it.
-        return Child([programs / "postgres", "-D", data], log, cwd=self.dir, user=user, kill_signal=signal.SIGQUIT)
+        command = [self.programs / "postgres", "-D", data]
+        return Child(command, log, cwd=self.dir, user=user, kill_signal=signal.SIGQUIT)
+
+    def shut_down(self, seconds: float = 60) -> None:
+        """A fast, clean shutdown."""
+        os.kill(self.process.pid, signal.SIGINT)
+        if self.process.wait(seconds):
+            raise self.process.failure("did not shut down cleanly")
 
     def _serving(self) -> bool:
         try:

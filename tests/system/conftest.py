@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from testbed.servers import Kafka, Postgres
+from testbed.servers.postgres import postgres18_programs
 
 pytest.register_assert_rewrite("trial", "world")
 
@@ -23,9 +24,23 @@ def kafka():
 
 
 @pytest.fixture(scope="session")
-def postgres():
+def usual_postgres():
     with Postgres(POSTGRES_SETTINGS) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def postgres18():
+    if not (programs := postgres18_programs()):
+        pytest.skip("PostgreSQL 18 is not installed where the server's user can run it")
+    with Postgres(POSTGRES_SETTINGS, programs=programs) as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(request):
+    """The usual server, unless the test is marked with `on_each_postgres` or `on_postgres18` of versions.py."""
+    return request.getfixturevalue(getattr(request, "param", "usual_postgres"))
 
 
 @pytest.fixture

@@ -10,9 +10,11 @@ import pytest
 from kinds import Kind
 from moments import Moment, sql_sent
 from trial import insert_rows
+from versions import on_each_postgres
 
 from testbed.waiting import wait_for
 
+pytestmark = on_each_postgres
 each_outbox_kind = pytest.mark.parametrize("kind", [Kind.RELAY, Kind.SQL_RELAY])
 
 

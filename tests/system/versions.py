@@ -1,0 +1,6 @@
+"""Marks that choose the server behind the `postgres` fixture, and so behind `world` and `rig`."""
+
+import pytest
+
+on_each_postgres = pytest.mark.parametrize("postgres", ["usual_postgres", "postgres18"], indirect=True)
+on_postgres18 = pytest.mark.parametrize("postgres", ["postgres18"], indirect=True)
