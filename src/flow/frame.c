@@ -22,6 +22,29 @@ txf_status txf_frame_parse_body(txf_frame *frame, txf_error *error) {
     return TXF_OK;
 }
 
+txf_json txf_frame_open(txf_frame *frame, txf_value container) {
+    enum { LARGE = 512 };
+    txf_worker *worker = frame->worker;
+    if (container.text.size < LARGE)
+        return txf_json_open(container, &worker->scratch);
+    for (size_t i = 0; i < TXF_MIN(worker->opened_count, TXF_COUNT(worker->opened)); i++)
+        if (worker->opened[i].text.data == container.text.data && worker->opened[i].text.size == container.text.size)
+            return worker->opened[i];
+    return worker->opened[worker->opened_count++ % TXF_COUNT(worker->opened)] =
+               txf_json_open(container, &worker->scratch);
+}
+
+/* `value` is what the path's first selector gave. */
+static txf_value descend(txf_frame *frame, txf_value value, const txf_path *path, txf_arena *arena) {
+    for (size_t i = 1; i < path->depth; i++) {
+        if (!txf_value_is_container(value))
+            return TXF_MISSING_VALUE;
+        txf_json json = txf_frame_open(frame, value);
+        value = txf_json_get(&json, &path->selectors[i], 1, arena);
+    }
+    return value;
+}
+
 static txf_variable *find_variable(const txf_frame *frame, txf_bytes name) {
     txf_variable *variable = frame->variables;
     while (variable && !txf_bytes_equal(variable->name, name))
@@ -83,7 +106,7 @@ static txf_status get_whole(txf_frame *frame, txf_root root, txf_arena *arena, t
 txf_status txf_frame_get(txf_frame *frame, const txf_path *path, txf_arena *arena, txf_value *out, txf_error *error) {
     if (path->root == TXF_ROOT_BODY && frame->raw.data && frame->worker->format != TXF_FORMAT_TEXT) {
         TXF_RETURN_ON_ERROR(txf_frame_parse_body(frame, error));
-        *out = txf_json_get(&frame->json, path->selectors, path->depth, arena);
+        *out = descend(frame, txf_json_get(&frame->json, path->selectors, path->depth > 0, arena), path, arena);
         return TXF_OK;
     }
     if (path->root <= TXF_ROOT_KEY) {
@@ -93,13 +116,7 @@ txf_status txf_frame_get(txf_frame *frame, const txf_path *path, txf_arena *aren
     if (path->depth == 0)
         return get_whole(frame, path->root, arena, out, error);
     txf_bytes name = path->selectors[0].name;
-    *out = name.data ? get_member(frame, path->root, name, arena) : TXF_MISSING_VALUE;
-    if (path->depth > 1 && txf_value_is_container(*out)) {
-        txf_json json = txf_json_open(*out, &frame->worker->scratch);
-        *out = txf_json_get(&json, path->selectors + 1, path->depth - 1, arena);
-    } else if (path->depth > 1) {
-        *out = TXF_MISSING_VALUE;
-    }
+    *out = descend(frame, name.data ? get_member(frame, path->root, name, arena) : TXF_MISSING_VALUE, path, arena);
     return TXF_OK;
 }
 

@@ -43,6 +43,8 @@ struct txf_worker {
     void *http;          /* libcurl's handle, likewise. */
     txf_arena scratch;   /* Lives for one message. */
     struct txf_lua *lua; /* Made when an expression first needs it. */
+    txf_json opened[8];  /* The latest large containers of this message, so that a loop indexes each once. */
+    size_t opened_count;
 };
 
 typedef struct txf_frame {
@@ -65,6 +67,9 @@ void txf_frame_restore(txf_frame *frame, const txf_frame *saved);
 
 txf_headers txf_frame_headers(txf_frame *frame);
 txf_status txf_frame_parse_body(txf_frame *frame, txf_error *error);
+
+/* Indexes an object or array that lives as long as the message. */
+txf_json txf_frame_open(txf_frame *frame, txf_value container);
 
 /* What is not there is TXF_MISSING. A value that had to be made is put in the arena. */
 txf_status txf_frame_get(txf_frame *frame, const txf_path *path, txf_arena *arena, txf_value *out, txf_error *error);

@@ -98,14 +98,13 @@ void txf_lua_push_root(lua_State *state, txf_root root) {
 
 void txf_lua_assign_root(lua_State *state, txf_root root) {
     bool is_table = lua_istable(state, -1);
-    if (root == TXF_ROOT_BODY && (is_table || txf_lua_is_view(state, -1))) {
+    if (root == TXF_ROOT_BODY ? is_table || txf_lua_is_view(state, -1)
+                              : is_table && (root == TXF_ROOT_HEADERS || root == TXF_ROOT_VARS)) {
         remember(state, root, true);
     } else if (root <= TXF_ROOT_KEY) {
         write_path(state, root, TXF_NULL_BYTES, txf_lua_to_value(state, -1));
         if (root != TXF_ROOT_KEY)
             remember(state, TXF_ROOT_BODY, false);
-    } else if (is_table && (root == TXF_ROOT_HEADERS || root == TXF_ROOT_VARS)) {
-        remember(state, root, true);
     } else {
         luaL_error(state, "meta and error cannot be assigned, and headers and vars only a table");
     }
@@ -119,11 +118,15 @@ static void drop_if_gone(lua_State *state, txf_root root, txf_bytes name, bool i
     lua_pop(state, 1);
 }
 
-/* Whether the value on top is the variable's own float, which has then kept its digits. */
-static bool is_same_float(lua_State *state, txf_root root, txf_bytes name) {
-    if (root != TXF_ROOT_VARS || lua_type(state, -1) != LUA_TNUMBER)
+/* Whether the value on top is still the variable's own, which then keeps its digits and is not copied. */
+static bool is_unchanged(lua_State *state, txf_root root, txf_bytes name, txf_value value) {
+    if (root != TXF_ROOT_VARS)
         return false;
-    txf_lua_push_value(state, txf_lua_read_path(state, (txf_path){root, &(txf_selector){name}, 1}));
+    txf_value old = txf_lua_read_path(state, (txf_path){root, &(txf_selector){name}, 1});
+    if (lua_type(state, -1) != LUA_TNUMBER)
+        return old.kind == value.kind && ((old.text.data == value.text.data && old.text.size == value.text.size) ||
+                                          txf_bytes_equal(old.text, value.text));
+    txf_lua_push_value(state, old);
     bool same = lua_rawequal(state, -1, -2);
     lua_pop(state, 1);
     return same;
@@ -145,7 +148,7 @@ static void write_back_entries(lua_State *state, txf_root root) {
         name.data = lua_tolstring(state, -2, &name.size);
         txf_value value = txf_lua_to_value(state, -1);
         const txf_header *header = txf_headers_find(headers, name);
-        if (header ? !txf_bytes_equal(header->value, value.text) : !is_same_float(state, root, name))
+        if (header ? !txf_bytes_equal(header->value, value.text) : !is_unchanged(state, root, name, value))
             write_path(state, root, name, value);
     }
     lua_pop(state, 1);

@@ -169,7 +169,7 @@ void txf_lua_encode(lua_State *state, int depth) {
     if (depth > TXF_JSON_MAX_DEPTH || lua->json.size > TXF_LUA_MEMORY)
         luaL_error(state, "a table is too large, too deep, or holds itself");
     luaL_checkstack(state, 8, NULL);
-    txf_value value;
+    txf_value value = TXF_MISSING_VALUE;
     if (is_built(state, -1, &value))
         (lua_istable(state, -1) ? encode_table : txf_lua_encode_view)(state, depth + 1);
     else

@@ -54,7 +54,7 @@ static view *whole(lua_State *state, int index) {
 static view *indexed(lua_State *state, int index) {
     view *self = whole(state, index);
     if (!self->json.text.data) {
-        self->json = txf_json_open(self->value, txf_lua_scratch(state));
+        self->json = txf_frame_open(txf_lua_of(state)->frame, self->value);
         self->length = (lua_Integer)self->json.count;
     }
     return self;

@@ -65,6 +65,7 @@ txf_status txf_run_steps(const txf_steps *steps, txf_frame *frame, txf_error *er
 static txf_status run(txf_worker *worker, const txf_steps *steps, txf_txn *txn, const txf_delivery *delivery,
                       txf_error *error) {
     txf_arena_reset(&worker->scratch);
+    worker->opened_count = 0;
     const txf_input *input = delivery->input;
     const txf_message *message = delivery->message;
     txf_frame frame = {.worker = worker,

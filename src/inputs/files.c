@@ -73,9 +73,13 @@ static txf_status open_file(files *self, txf_sighting *sighting, txf_error *erro
     self->unreadable.status = TXF_OK;
     uint64_t size = (uint64_t)facts.st_size;
     const txf_csv_config *csv = self->spec.format == TXF_FORMAT_CSV ? &config_of(self)->csv : NULL;
-    txf_status status = txf_fingerprint(file, size, self->fingerprint, error);
-    if (status == TXF_OK)
-        status = txf_reader_open(&self->reader, dup(file), size, csv, error);
+    txf_status status = txf_reader_open(&self->reader, dup(file), size, csv, error);
+    if (status == TXF_OK && self->spec.format == TXF_FORMAT_JSON)
+        status = txf_reader_expect_json_lines(&self->reader, error);
+    if (txf_fingerprint(file, size, self->fingerprint, error))
+        status = error->status;
+    else if (fstat(file, &facts) || !txf_is_same_version(&facts, &sighting->facts))
+        status = txf_fail(error, TXF_OUTAGE, "it has changed, and must settle again");
     if (status == TXF_INVALID) {
         self->unreadable = *error;
     } else if (status != TXF_OK) {
@@ -113,6 +117,7 @@ static txf_status adopt(txf_input *input, txf_checkpoint *at, txf_error *error) 
 
 static txf_status finish_file(files *self, txf_error *error) {
     txf_sighting *file = self->current;
+    TXF_CHECK(file != NULL);
     bool failed = self->leased.lane.committed.position.minor & FAILED;
     const char *directory = failed ? config_of(self)->failed : config_of(self)->done;
     struct stat facts;
@@ -183,7 +188,7 @@ static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_er
     txf_lane *lane = &self->leased.lane;
     TXF_RETURN_ON_ERROR(txf_lease_keep(&self->leased, error));
     input->open = true;
-    if (self->current && input->lane_count == 0)
+    if (self->current && (input->lane_count == 0 || self->reader.changed))
         close_file(self);
     if (lane->running && lane->committed.position.minor >= self->reader.size) {
         TXF_RETURN_ON_ERROR(finish_file(self, error));

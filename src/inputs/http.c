@@ -36,11 +36,16 @@ static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_er
     return TXF_OK;
 }
 
+/* A connection that was dropped while idle shows only when a request needs it, and a new one may do. */
 static void release(txf_input *input, txf_batch *batch) {
-    (void)input;
-    for (size_t i = 0; i < batch->messages.count; i++)
-        if (batch->messages.items[i].native)
-            txf_request_refuse(batch->messages.items[i].native, 503, "unavailable", NOT_COMMITTED);
+    http_input *self = (http_input *)input;
+    for (size_t i = batch->messages.count; i-- > 0;) {
+        txf_request *request = batch->messages.items[i].native;
+        if (request && !request->begun && request->queued_at > txf_now(self->server->host) - OUTAGE_PATIENCE)
+            txf_route_put_back(self->route, request);
+        else if (request)
+            txf_request_refuse(request, 503, "unavailable", NOT_COMMITTED);
+    }
 }
 
 /* Only txflow's own words about the request, and a flow's `throw`, are passed on. The log has the rest. */
@@ -89,6 +94,7 @@ static txf_status add_parameters(const txf_request *request, txf_buffer *object,
 /* A body that the flow only passes on is checked too: its sender can still be told. */
 static txf_status decode(const txf_input *input, const txf_message *message, txf_json *body, txf_arena *arena,
                          txf_error *error) {
+    ((txf_request *)message->native)->begun = true;
     txf_buffer address = {0};
     txf_status status = add_parameters(message->native, &address, error)
                             ? TXF_INVALID

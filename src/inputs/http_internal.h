@@ -9,6 +9,8 @@
 typedef struct txf_client {
     struct txf_client *next, **link;
     int socket;
+    bool is_sending;   /* A body that has been refused. */
+    bool lingers;      /* Its connection is closed, and `socket` is a copy that takes in the rest of that body. */
     txf_time deadline; /* For the request that it is sending, or for its next one. */
 } txf_client;
 
@@ -18,6 +20,8 @@ typedef struct txf_http_server {
     struct MHD_Daemon *daemon;
     pthread_t thread;
     atomic_bool closing;
+    int bell; /* An eventfd. libmicrohttpd wakes only threads of its own. */
+    atomic_bool rung;
     char instance[TXF_UUID_SIZE];
     txf_buffer certificate, key;
 

@@ -2,6 +2,7 @@
 #include "inputs/http_internal.h"
 
 #include <inttypes.h>
+#include <sys/eventfd.h>
 
 #include "base/text.h"
 
@@ -11,9 +12,13 @@ static const txf_listen_config *config_of(const txf_http_server *server) {
     return server->resource->config;
 }
 
+static txf_client *client_of(struct MHD_Connection *connection) {
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
 static void set_deadline(const txf_http_server *server, struct MHD_Connection *connection, bool limited) {
-    txf_client *client = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    client->deadline = limited ? txf_now(server->resource->host) + config_of(server)->timeout : TXF_NEVER;
+    client_of(connection)->deadline =
+        limited ? txf_now(server->resource->host) + config_of(server)->timeout : TXF_NEVER;
 }
 
 static void build_response(txf_request *request, const txf_reply *reply) {
@@ -48,14 +53,21 @@ static void build_refusal(txf_request *request, int status, const char *code, co
     txf_buffer_free(&body);
 }
 
+static void resume(txf_request *request) {
+    txf_http_server *server = request->server;
+    MHD_resume_connection(request->connection);
+    if (!atomic_exchange(&server->rung, true))
+        eventfd_write(server->bell, 1);
+}
+
 void txf_request_reply(txf_request *request, const txf_reply *reply) {
     build_response(request, reply);
-    MHD_resume_connection(request->connection);
+    resume(request);
 }
 
 void txf_request_refuse(txf_request *request, int status, const char *code, const char *text) {
     build_refusal(request, status, code, text);
-    MHD_resume_connection(request->connection);
+    resume(request);
 }
 
 txf_bytes txf_request_header(const txf_request *request, txf_bytes name) {
@@ -142,11 +154,12 @@ static txf_request *begin(txf_http_server *server, struct MHD_Connection *connec
                           const char *method) {
     const txf_listen_config *config = config_of(server);
     txf_request *request = txf_alloc(sizeof *request);
+    request->server = server;
     request->connection = connection;
     request->number = ++server->request_count;
     server->open_requests++;
-    int64_t length = 0;
-    txf_parse_integer(txf_request_header(request, TXF_LITERAL("Content-Length")), &length);
+    const char *declared = txf_request_header(request, TXF_LITERAL("Content-Length")).data;
+    int64_t length = declared ? strtoll(declared, NULL, 10) : 0;
     if (config->token && !is_authorized(request, config->token)) {
         build_refusal(request, 401, "unauthorized", "a valid bearer token is needed");
         MHD_add_response_header(request->response, "WWW-Authenticate", "Bearer");
@@ -180,6 +193,7 @@ enum MHD_Result txf_on_request(void *server, struct MHD_Connection *connection, 
     txf_request *request = *state;
     if (!request) {
         request = *state = begin(self, connection, path, method);
+        client_of(connection)->is_sending = request->response != NULL;
         if (!request->response)
             return MHD_YES;
     } else if (*upload_size) {

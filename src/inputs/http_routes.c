@@ -95,6 +95,14 @@ void txf_route_add(txf_route *route, txf_request *request) {
     pthread_mutex_unlock(&route->mutex);
 }
 
+void txf_route_put_back(txf_route *route, txf_request *request) {
+    pthread_mutex_lock(&route->mutex);
+    request->next = route->first;
+    route->first = request;
+    route->last = request->next ? route->last : request;
+    pthread_mutex_unlock(&route->mutex);
+}
+
 txf_request *txf_route_take(txf_route *route, txf_time wait, txf_time before) {
     pthread_mutex_lock(&route->mutex);
     if (!route->first && wait > 0) {

@@ -1,12 +1,17 @@
 #include "inputs/http_internal.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/text.h"
 
 #define SWEEP_EVERY (100 * TXF_MILLISECOND)
+#define LONGEST_LINGERING (2 * TXF_SECOND)
 #define LONGEST_QUEUEING (10 * TXF_SECOND)
 enum { LARGEST_PEM = 1 << 20, HEADER_MEMORY = 32 * 1024 };
 
@@ -59,16 +64,35 @@ static const txf_option options[] = {
     {0},
 };
 
+static void forget(txf_http_server *server, txf_client *client) {
+    *client->link = client->next;
+    if (client->next)
+        client->next->link = client->link;
+    if (client->lingers)
+        close(client->socket);
+    free(client);
+    server->client_count--;
+}
+
+/* Closing a socket with unread bytes resets the connection, and the client may then never see its answer. */
+static void linger(txf_http_server *server, txf_client *client) {
+    client->socket = fcntl(client->socket, F_DUPFD_CLOEXEC, 0);
+    client->lingers = true;
+    client->deadline = txf_now(server->resource->host) + LONGEST_LINGERING;
+    shutdown(client->socket, SHUT_WR);
+}
+
+static bool has_finished_sending(const txf_client *client) {
+    ssize_t size = recv(client->socket, NULL, INT32_MAX, MSG_DONTWAIT | MSG_TRUNC);
+    return size == 0 || (size < 0 && errno != EAGAIN);
+}
+
 static void on_connection(void *context, struct MHD_Connection *connection, void **state,
                           enum MHD_ConnectionNotificationCode event) {
     txf_http_server *server = context;
     txf_client *client = *state;
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
-        *client->link = client->next;
-        if (client->next)
-            client->next->link = client->link;
-        free(client);
-        server->client_count--;
+        (client->is_sending && !server->closing ? linger : forget)(server, client);
         return;
     }
     client = *state = txf_alloc(sizeof *client);
@@ -100,13 +124,28 @@ static size_t leave_escaped(void *context, struct MHD_Connection *connection, ch
 
 /* libmicrohttpd's own timeout is for silence, which a client that trickles never shows. */
 static void sweep(txf_http_server *server, txf_time now) {
-    for (txf_client *client = server->clients; client; client = client->next)
-        if (now > client->deadline)
+    for (txf_client *client = server->clients, *next; client; client = next) {
+        next = client->next;
+        if (client->lingers && (now > client->deadline || server->closing || has_finished_sending(client)))
+            forget(server, client);
+        else if (now > client->deadline)
             shutdown(client->socket, SHUT_RDWR);
+    }
     txf_time before = server->closing ? TXF_NEVER : now - LONGEST_QUEUEING;
     for (txf_route *route = server->routes; route; route = route->next)
         for (txf_request *request; (request = txf_route_take(route, 0, before));)
             txf_request_refuse(request, 503, "unavailable", "the request could not be taken up; nothing was done");
+}
+
+static void wait_for_work(txf_http_server *server) {
+    struct pollfd sources[] = {{server->bell, POLLIN},
+                               {MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, POLLIN}};
+    MHD_UNSIGNED_LONG_LONG wait_ms = SWEEP_EVERY / TXF_MILLISECOND;
+    MHD_get_timeout(server->daemon, &wait_ms);
+    if (wait_ms && poll(sources, TXF_COUNT(sources), server->closing ? 5 : (int)wait_ms) > 0 && sources[0].revents) {
+        eventfd_read(server->bell, &(eventfd_t){0});
+        server->rung = false;
+    }
 }
 
 static void *serve(void *context) {
@@ -114,7 +153,8 @@ static void *serve(void *context) {
     txf_host *host = server->resource->host;
     txf_time sweep_at = 0;
     for (txf_time leave_at = TXF_NEVER; txf_now(host) < leave_at;) {
-        MHD_run_wait(server->daemon, server->closing ? 5 : SWEEP_EVERY / TXF_MILLISECOND);
+        wait_for_work(server);
+        MHD_run(server->daemon);
         for (txf_route *route = server->routes; route; route = route->next) {
             if (route->has_news)
                 pthread_cond_signal(&route->arrived);
@@ -217,6 +257,8 @@ txf_status txf_http_start(txf_resource *server, txf_error *error) {
         return txf_fail(error, TXF_FAILED, "could not start the HTTP server%s",
                         config->key ? ": its certificate and key must be a matching pair, in PEM" : "");
     announce(self, listener);
+    self->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    TXF_CHECK(self->bell >= 0);
     int failed = pthread_create(&self->thread, NULL, serve, self);
     TXF_CHECK(!failed);
     pthread_setname_np(self->thread, "txf:http");
@@ -230,6 +272,7 @@ void txf_http_stop(txf_resource *server) {
     self->closing = true;
     pthread_join(self->thread, NULL);
     MHD_stop_daemon(self->daemon);
+    close(self->bell);
     self->daemon = NULL;
 }
 

@@ -16,6 +16,7 @@ typedef struct txf_listen_config {
 
 typedef struct txf_request {
     struct txf_request *next;
+    struct txf_http_server *server;
     struct MHD_Connection *connection;
     struct txf_route *route;
     txf_buffer body;
@@ -23,6 +24,7 @@ typedef struct txf_request {
     txf_bytes segments[TXF_MAX_SEGMENTS];
     uint64_t number, discarded;
     txf_time queued_at;
+    bool begun; /* Steps have run for it. */
     struct MHD_Response *response;
     unsigned status;
 } txf_request;
@@ -55,6 +57,8 @@ const char *txf_http_instance(const txf_resource *server); /* Unique to this run
 
 /* Takes the oldest request, or gives NULL if none comes within `wait` or it came after `before`. */
 txf_request *txf_route_take(txf_route *route, txf_time wait, txf_time before);
+
+void txf_route_put_back(txf_route *route, txf_request *request);
 
 /* Each request that was taken gets one of these, and must not be used afterwards. Safe on any thread. */
 void txf_request_reply(txf_request *request, const txf_reply *reply);

@@ -1,6 +1,5 @@
 #include "inputs/reader.h"
 
-#include <errno.h>
 #include <iconv.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -21,8 +20,14 @@ static txf_status refill(txf_file_reader *reader, uint64_t keep, txf_error *erro
     reader->buffer_offset = keep;
     size_t wanted = (size_t)TXF_MIN((uint64_t)TXF_MAX((size_t)READ_SIZE, kept), reader->size - keep - kept);
     ssize_t size = pread(reader->file, txf_buffer_reserve(buffer, wanted), wanted, (off_t)(keep + kept));
-    if (size < 0 || (size == 0 && wanted))
-        return txf_fail(error, TXF_OUTAGE, "could not read the file: %s", size ? strerror(errno) : "it has shrunk");
+    struct stat facts;
+    if (size < 0 || fstat(reader->file, &facts))
+        return txf_fail(error, TXF_OUTAGE, "could not read the file: %m");
+    reader->changed = (size == 0 && wanted) || facts.st_size != reader->facts.st_size ||
+                      facts.st_mtim.tv_sec != reader->facts.st_mtim.tv_sec ||
+                      facts.st_mtim.tv_nsec != reader->facts.st_mtim.tv_nsec;
+    if (reader->changed)
+        return txf_fail(error, TXF_OUTAGE, "the file has changed while it was read, and must settle again");
     buffer->size += (size_t)size;
     return TXF_OK;
 }
@@ -112,6 +117,22 @@ txf_status txf_reader_next(txf_file_reader *reader, txf_file_record *out, txf_ar
     return TXF_OK;
 }
 
+txf_status txf_reader_expect_json_lines(txf_file_reader *reader, txf_error *error) {
+    txf_file_record first;
+    txf_status status = read_record(reader, &first, error);
+    reader->at = reader->first;
+    txf_bytes text = txf_trim(first.text);
+    if (status != TXF_OK || text.size == 0)
+        return status;
+    char start = text.data[0];
+    char end = text.data[text.size - 1];
+    if (((start != '[' && start != '{') || (end != '[' && end != '{')) && (start != '[' || end != ','))
+        return TXF_OK;
+    txf_error_set(error, TXF_INVALID, "malformed", "line %" PRIu64 ": a JSON value goes on over several lines",
+                  first.line);
+    return txf_error_hint(error, "Write one value to a line, as jq -c '.[]' does with an array.");
+}
+
 txf_status txf_reader_seek(txf_file_reader *reader, uint64_t offset, txf_cursor known, txf_error *error) {
     reader->at = known.offset <= offset && known.offset >= reader->first.offset && known.line ? known : reader->first;
     if (offset >= reader->size)
@@ -161,6 +182,7 @@ static txf_status transcode(txf_file_reader *reader, const char *encoding, txf_e
         reader->file = dup(fileno(copy));
         reader->size = (uint64_t)ftello(copy);
         reader->buffer.size = 0;
+        fstat(reader->file, &reader->facts);
     }
     fclose(copy);
     return status;
@@ -169,6 +191,7 @@ static txf_status transcode(txf_file_reader *reader, const char *encoding, txf_e
 txf_status txf_reader_open(txf_file_reader *reader, int file, uint64_t size, const txf_csv_config *csv,
                            txf_error *error) {
     *reader = (txf_file_reader){.file = file, .size = size};
+    fstat(file, &reader->facts);
     TXF_RETURN_ON_ERROR(refill(reader, 0, error));
     txf_bytes start = buffered_from(reader, 0);
     if (csv && csv->encoding && txf_without_bom(start).size == start.size) { /* UTF-8's mark outranks the setting. */

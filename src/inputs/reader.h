@@ -2,6 +2,8 @@
 #ifndef TXF_INPUTS_READER_H
 #define TXF_INPUTS_READER_H
 
+#include <sys/stat.h>
+
 #include "inputs/csv.h"
 
 enum { TXF_LONGEST_RECORD = 16 << 20 };
@@ -21,7 +23,9 @@ typedef struct txf_file_record {
 typedef struct txf_file_reader {
     int file;
     uint64_t size;
-    txf_csv *csv; /* NULL for lines. */
+    struct stat facts; /* When it was opened. */
+    bool changed;      /* Someone has written to it since, so no more of it is read. */
+    txf_csv *csv;      /* NULL for lines. */
     txf_buffer buffer;
     uint64_t buffer_offset;
     txf_cursor at, first; /* `first` is after the header. */
@@ -32,6 +36,9 @@ typedef struct txf_file_reader {
 txf_status txf_reader_open(txf_file_reader *reader, int file, uint64_t size, const txf_csv_config *csv,
                            txf_error *error);
 void txf_reader_close(txf_file_reader *reader);
+
+/* Refuses a file that starts as one indented document, some of whose lines would pass for values. */
+txf_status txf_reader_expect_json_lines(txf_file_reader *reader, txf_error *error);
 
 /* Blank lines and empty rows are skipped. The record lives in the arena. */
 txf_status txf_reader_next(txf_file_reader *reader, txf_file_record *out, txf_arena *arena, txf_error *error);

@@ -63,10 +63,10 @@ txf_status txf_dead_letter(void *listener, txf_txn *txn, const txf_delivery *del
     replace(&letter, "kafka_dlt-exception-message", cause->message);
     replace(&letter, "kafka_dlt-exception-stacktrace",
             txf_arena_printf(letter.arena, "%s\n\tat flow %s (%s)", cause->message, setup->plan->flow, cause->place));
-    if (delivery->input->partitioned) {
+    if (delivery->input->partitioned)
         letter.record.partition = message->lane->number;
+    if (delivery->input->partitioned || setup->plan->dead_letter_queue)
         add_origin(&letter);
-    }
     replace(&letter, "txflow-flow", setup->plan->flow);
     return txf_txn_dead_letter(txn, message->lane->source, &letter.record, cause, error);
 }

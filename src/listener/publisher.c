@@ -38,7 +38,7 @@ txf_listener_setup txf_publisher_setup(txf_plan *plan, const txf_plan *flow, con
         .backoff = 100 * TXF_MILLISECOND,
         .max_backoff = 5 * TXF_SECOND,
         .max_messages = 10000,
-        .max_bytes = 8 << 20,
+        .max_bytes = 10 << 20,
     };
     *plan =
         (txf_plan){.flow = flow->flow, .decider = sink->broker, .sinks = {{.broker = sink->broker}}, .sink_count = 1};

@@ -8,6 +8,7 @@ enum {
     BLOCK_TARGET = 128 * 1024, /* Small enough to be compressed while it is still in the cache. */
     LARGEST_ROW = 512 * 1024 * 1024,
     LARGEST_EXPANSION = 255,
+    RECORD_OVERHEAD = 64,
     NULL_LENGTH = -1,
 };
 
@@ -96,6 +97,7 @@ txf_status txf_records_encode(txf_buffer *out, const txf_record *records, size_t
     txf_buffer_add_char(out, VERSION);
     size_t total_at = out->size;
     txf_buffer_add_integer(out, 0, 4);
+    txf_buffer_add_integer(out, count, 4);
     size_t total = 0;
     txf_buffer plain = {0};
     for (size_t i = 0; i < count; i++) {
@@ -117,7 +119,8 @@ txf_status txf_records_encode(txf_buffer *out, const txf_record *records, size_t
 size_t txf_records_size(txf_bytes encoded) {
     txf_reader reader = {.rest = encoded};
     txf_read_bytes(&reader, 1);
-    return txf_read_integer(&reader, 4);
+    size_t plain = txf_read_integer(&reader, 4);
+    return plain + txf_read_integer(&reader, 4) * RECORD_OVERHEAD;
 }
 
 static txf_reader read_block(txf_reader *reader, txf_arena *arena) {
@@ -138,16 +141,17 @@ txf_status txf_records_decode(txf_bytes encoded, txf_arena *arena, txf_record_vi
         return txf_fail(error, TXF_STOP, "a journal row has version %d, and this txflow reads version %d", version,
                         VERSION);
     size_t left = txf_read_integer(&reader, 4);
+    size_t records_left = txf_read_integer(&reader, 4);
     txf_record record = {0};
     while (reader.rest.size && !reader.overrun) {
         txf_reader block = read_block(&reader, arena);
         left -= block.rest.size;
-        while (block.rest.size && !block.overrun) {
+        for (; block.rest.size && !block.overrun; records_left--) {
             read_record(&block, &record, arena);
             if (!block.overrun)
                 TXF_RETURN_ON_ERROR(visit(context, &record, error));
         }
         reader.overrun |= block.overrun;
     }
-    return reader.overrun || left ? txf_fail(error, TXF_STOP, "a journal row is damaged") : TXF_OK;
+    return reader.overrun || left || records_left ? txf_fail(error, TXF_STOP, "a journal row is damaged") : TXF_OK;
 }

@@ -80,6 +80,7 @@ struct txf_db {
     const txf_dialect *dialect;
     const txf_statement *failed;
     bool broken;
+    bool rolled_back;     /* With the last error, the database ended the whole transaction by itself. */
     bool one_unit;        /* The calls' messages are parts of one, so constraints wait for the commit. */
     struct txf_db *outer; /* A connection of this thread whose open transaction waits for this one. May be NULL. */
     char id[TXF_IDENTITY_SIZE]; /* Of txflow's tables in this database. */

@@ -177,6 +177,7 @@ static txf_status send_calls(ledger *self, txf_txn *txn, txf_error *error) {
     db->outer = outer_connection(self, txn);
     txf_status status = db->ops->run(db, self->calls.items, self->calls.count, txn->strict, &txn->arena, error);
     db->outer = NULL;
+    txn->doomed |= status != TXF_OK && db->rolled_back;
     if (status == TXF_FAILED && db->failed == &db->dialect->begin) { /* SQLite's one lock is taken there. */
         self->begun = false;
         if (txn->outer || self->plan->is_part)
@@ -209,7 +210,7 @@ static txf_status flush(txf_session *session, txf_txn *txn, txf_error *error) {
     bool guarded = txn->guards > 0;
     TXF_RETURN_ON_ERROR(gather(self, txn, guarded, error));
     txf_status status = send_calls(self, txn, error);
-    if (!guarded || !self->begun || (status != TXF_FAILED && status != TXF_INVALID))
+    if (!guarded || !self->begun || txn->doomed || (status != TXF_FAILED && status != TXF_INVALID))
         return status;
     txf_error failure = *error;
     TXF_RETURN_ON_ERROR(end_savepoint(self, txn, true, error));

@@ -71,7 +71,7 @@ static txf_status prepare(txf_txn *txn, bool strict, txf_error *error) {
     forget_work(txn);
     txn->moves.count = txn->answers.count = txn->repeats = 0;
     txn->strict = strict;
-    txn->bulk = txn->touched = false;
+    txn->bulk = txn->touched = txn->doomed = false;
     txn->guards = 0;
     txn->message = TXF_NO_CULPRIT;
     for (size_t i = 0; i < txn->plan->part_count; i++)
@@ -207,6 +207,13 @@ txf_status txf_txn_return_to(txf_txn *txn, const txf_mark *mark, bool undo, txf_
 void txf_txn_guard(txf_txn *txn, int change) {
     for (size_t i = 0; i <= txn->plan->part_count; i++)
         member(txn, i)->guards += change;
+}
+
+bool txf_txn_can_catch(txf_txn *txn, txf_status status) {
+    for (size_t i = 0; i <= txn->plan->part_count; i++)
+        if (member(txn, i)->doomed)
+            return false;
+    return status == TXF_FAILED || status == TXF_INVALID;
 }
 
 void txf_txn_keep_alive(txf_txn *txn) {

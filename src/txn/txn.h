@@ -28,6 +28,7 @@ typedef struct txf_txn {
     bool strict;     /* Each call reports its own error. Otherwise errors may wait until the commit. */
     bool bulk;       /* It handles the parts of one message, and spills as it goes. */
     bool touched;    /* txf_txn_on() has given it out. */
+    bool doomed;     /* Its earlier work is lost, so its error cannot be caught. */
     int guards;      /* While above 0, a statement that fails leaves the transaction usable. */
     int32_t message; /* The one being handled, for an error's `culprit`. */
     txf_arena arena; /* Lives until the next transaction begins, or a spill. */
@@ -78,6 +79,9 @@ void txf_txn_reply(txf_txn *txn, const txf_reply *reply);
 txf_status txf_txn_mark(txf_txn *txn, txf_mark *mark, txf_error *error);
 txf_status txf_txn_return_to(txf_txn *txn, const txf_mark *mark, bool undo, txf_error *error);
 void txf_txn_guard(txf_txn *txn, int change);
+
+/* Whether the transaction can go on after this result. */
+bool txf_txn_can_catch(txf_txn *txn, txf_status status);
 
 /* Sends all the work so far to the database, without committing it, and empties the arena. */
 txf_status txf_txn_spill(txf_txn *txn, txf_error *error);

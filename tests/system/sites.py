@@ -33,7 +33,7 @@ def decode_headers(encoded):
     texts, at = [], 4
     while at < len(encoded):
         size = int.from_bytes(encoded[at : at + 4], signed=True)
-        texts.append(None if size < 0 else encoded[at + 4 : at + 4 + size].decode())
+        texts.append(None if size < 0 else encoded[at + 4 : at + 4 + size].decode(errors="replace"))
         at += 4 + max(size, 0)
     return dict(zip(texts[::2], texts[1::2], strict=True))
 

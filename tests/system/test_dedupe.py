@@ -2,7 +2,7 @@
 
 import random
 
-from letters import cause_of, code_of
+from letters import code_of
 from world import Record
 
 FLOWS = """
@@ -74,12 +74,18 @@ def test_ids_are_compared_as_whole_bytes(world):
 
 def test_a_failed_message_claims_nothing_and_one_without_a_usable_id_fails(world):
     file = prepare(world)
-    world.produce("in", [*with_ids(["a", "a"], first=-1), Record(1), *with_ids(["", None, "x" * 1025], first=2)])
+    world.produce("in", [*with_ids(["a", "a"], first=-1), Record(1), *with_ids(["", None], first=2)])
     world.drain(file)
     assert (numbers(world, "firsts"), numbers(world, "repeats")) == ([0], [])
-    *letters, too_long = world.read("in-dlt")
-    assert [code_of(letter) for letter in letters] == ["23514", *["missing-field"] * 3]
-    assert "the limit is 1024" in cause_of(too_long)
+    assert [code_of(letter) for letter in world.read("in-dlt")] == ["23514", *["missing-field"] * 3]
+
+
+def test_long_ids_that_differ_only_at_the_end_are_told_apart(world):
+    file, start = prepare(world), random.Random(1).randbytes(10_000).hex()
+    for first in (1, 3):
+        world.produce("in", with_ids([start + "a", start + "b"], first=first))
+        world.drain(file)
+    assert (numbers(world, "firsts"), numbers(world, "repeats")) == ([1, 2], [3, 4])
 
 
 def test_each_flow_has_ids_of_its_own(world):

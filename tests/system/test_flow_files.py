@@ -148,7 +148,11 @@ BAD_FILES = {
         '"bus" and "other"',
         "one broker",
     ),
-    "shared group": (with_keys("") + SECOND_FLOW % "orders, group: main", "only a part", "group"),
+    "shared group": (
+        with_keys("") + SECOND_FLOW.replace("§", "").replace("{r", "§{r") % "orders, group: main",
+        "only a part",
+        "group",
+    ),
     "shared id": (with_keys("id: second") + SECOND_FLOW % "other", "same id", "Change"),
     "unknown anchor": (with_keys("retry: §*patient"), "patient", "Define"),
     "too large": ("§" + RESOURCES + "# padding\n" * 110_000, "1 MB", "Split"),

@@ -1,5 +1,6 @@
 """Memory is small when idle, and bounded whatever the backlog."""
 
+import random
 import re
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def assert_bounded(world, file, count):
 def test_a_backlog_in_a_topic(world, backlog, step):
     count, size = BACKLOGS[backlog]
     world.sql("CREATE UNLOGGED TABLE t (n int)")
-    topic, value = world.topic("in", 4), b"1" * size
+    topic, value = world.topic("in", 4), random.Random(1).randbytes(size // 10).ljust(size, b"1")
     # Compression is usual, and lets one fetch stand for far more than its size.
     settings = {"compression.type": "lz4", "queue.buffering.max.messages": 0, "log_level": 0}
     producer = Producer({"bootstrap.servers": world.kafka.brokers, **settings})

@@ -1,7 +1,8 @@
-#include "flow/step.h"
+#include "flow/catalog.h"
 
 typedef struct dedupe_step {
     txf_expression *id;
+    const txf_node *repeat_node;
     txf_steps *on_repeat;
     txf_resource *database;
 } dedupe_step;
@@ -12,8 +13,9 @@ static const txf_option options[] = {
      .offset = offsetof(dedupe_step, id),
      .doc = "The id to claim. If the flow has claimed it before, the message's remaining steps are skipped."},
     {.key = "on_repeat",
-     .type = TXF_OPTION_STEPS,
-     .offset = offsetof(dedupe_step, on_repeat),
+     .type = TXF_OPTION_NODE,
+     .offset = offsetof(dedupe_step, repeat_node),
+     .shape = TXF_LIST_OF(TXF_REF("step")),
      .doc = "Steps for a repeat."},
     TXF_RESOURCE_OPTION,
     {0},
@@ -25,7 +27,8 @@ static txf_status finish(void *step, txf_loader *loader, const txf_node *node, t
     TXF_RETURN_ON_ERROR(txf_note_write(loader, node, self->database, error));
     txf_note_lock(loader, node, self->database, NULL);
     loader->flow->dedupes = true;
-    return TXF_OK;
+    /* Only now, since they run after the claim. */
+    return self->repeat_node ? txf_load_steps(loader, self->repeat_node, "on_repeat", &self->on_repeat, error) : TXF_OK;
 }
 
 static txf_status run(const void *step, txf_frame *frame, txf_error *error) {

@@ -49,6 +49,9 @@ static txf_status enter(const each_step *self, txf_frame *frame, txf_value eleme
 static txf_status run(const void *step, txf_frame *frame, txf_error *error) {
     const each_step *self = step;
     txf_value array;
+    txf_error unread; /* Parsed here, the body is not parsed again for each element. */
+    if (frame->raw.data && frame->worker->format != TXF_FORMAT_TEXT)
+        txf_frame_parse_body(frame, &unread);
     TXF_RETURN_ON_ERROR(txf_evaluate(self->array, frame, &array, error));
     if (array.kind != TXF_ARRAY && !(array.kind == TXF_OBJECT && txf_bytes_is(array.text, "{}")))
         return txf_fail_coded(error, TXF_INVALID, txf_value_is_nil(array) ? "missing-field" : "expression", "%s is %s",

@@ -100,6 +100,7 @@ typedef struct call {
     char reason[CURL_ERROR_SIZE];
 } call;
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): libcurl sets the signature. */
 static size_t on_data(char *data, size_t size, size_t count, void *body) {
     txf_buffer_add(body, (txf_bytes){data, size * count});
     return ((txf_buffer *)body)->size > LARGEST_ANSWER ? 0 : size * count;
@@ -118,6 +119,16 @@ static int on_request(void *made, char *peer, char *local, int peer_port, int lo
     return ++((call *)made)->requests > 1 ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 
+static struct curl_slist *list_headers(txf_headers headers, txf_arena *arena) {
+    /* These two keep libcurl from adding its own. */
+    struct curl_slist *list = curl_slist_append(curl_slist_append(NULL, "Expect:"), "Content-Type:");
+    for (const txf_header *each = headers.items; each < headers.items + headers.count; each++)
+        list = curl_slist_append(list, txf_arena_printf(arena, "%.*s%s%.*s", (int)each->name.size, each->name.data,
+                                                        each->value.size ? ": " : ";", (int)each->value.size,
+                                                        each->value.size ? each->value.data : ""));
+    return list;
+}
+
 static txf_status prepare(const http_step *self, txf_frame *frame, CURL *client, call *out, txf_error *error) {
     static const char *const methods[] = {"POST", "GET", "PUT", "PATCH", "DELETE", "HEAD"};
     bool has_body = self->method == POST || self->method == PUT || self->method == PATCH;
@@ -129,12 +140,7 @@ static txf_status prepare(const http_step *self, txf_frame *frame, CURL *client,
     if (self->value)
         TXF_RETURN_ON_ERROR(txf_evaluate(self->value, frame, &body, error));
     TXF_RETURN_ON_ERROR(txf_http_content(body, &self->headers, frame, &headers, error));
-    out->headers = curl_slist_append(NULL, "Expect:");
-    for (const txf_header *each = headers.items; each < headers.items + headers.count; each++)
-        out->headers = curl_slist_append(
-            out->headers, txf_arena_printf(&frame->worker->scratch, "%.*s%s%.*s", (int)each->name.size, each->name.data,
-                                           each->value.size ? ": " : ";", (int)each->value.size,
-                                           each->value.size ? each->value.data : ""));
+    out->headers = list_headers(headers, &frame->worker->scratch);
     curl_easy_reset(client);
     if (has_body || body.text.data) {
         curl_easy_setopt(client, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.text.size);

@@ -36,10 +36,6 @@ static txf_status finish(void *step, txf_loader *loader, const txf_node *node, t
     return TXF_OK;
 }
 
-static bool is_catchable(txf_status status) {
-    return status == TXF_FAILED || status == TXF_INVALID;
-}
-
 static txf_status run_guarded(const try_step *self, txf_frame *frame, txf_error *caught, txf_error *error) {
     txf_txn *txn = frame->txn;
     txf_mark mark;
@@ -49,7 +45,7 @@ static txf_status run_guarded(const try_step *self, txf_frame *frame, txf_error 
     txf_status status = txf_run_steps(self->steps, frame, caught);
     txf_txn_guard(txn, -!self->undo);
     caught->status = status;
-    if (status != TXF_OK && !is_catchable(status)) {
+    if (status != TXF_OK && !txf_txn_can_catch(txn, status)) {
         *error = *caught;
         return status;
     }

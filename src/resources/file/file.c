@@ -44,6 +44,13 @@ static size_t count_written(int file, off_t from, txf_bytes lines) {
     return same;
 }
 
+/* `text` starts with a line break, which is needed only if the file's last line before `from` has none. */
+static txf_bytes lines_at(int file, off_t from, txf_bytes text) {
+    char last = '\n';
+    bool unfinished = from > 0 && pread(file, &last, 1, from - 1) == 1 && last != '\n';
+    return (txf_bytes){text.data + !unfinished, text.size - !unfinished};
+}
+
 static txf_status skip_written(delivery *self, const output *to, int file, txf_bytes *lines, txf_error *error) {
     txf_rows noted;
     txf_bytes arguments[] = {txf_bytes_of(self->flow), txf_bytes_of(to->path),
@@ -52,16 +59,18 @@ static txf_status skip_written(delivery *self, const output *to, int file, txf_b
     TXF_RETURN_ON_ERROR(
         txf_db_query(self->db, &self->db->dialect->plan_append, arguments, &noted, &self->arena, error));
     bool overtaken = (uint64_t)txf_cell_integer(&noted, 0, 0) > self->seq; /* By a successor, while this was frozen. */
-    txf_reader reader = {.rest = *lines};
-    txf_read_bytes(&reader, overtaken ? lines->size : count_written(file, txf_cell_integer(&noted, 0, 1), *lines));
-    *lines = reader.rest;
+    off_t from = txf_cell_integer(&noted, 0, 1);
+    txf_bytes planned = lines_at(file, from, txf_buffer_bytes(&to->lines));
+    size_t written = overtaken ? planned.size : count_written(file, from, planned);
+    if (written)
+        *lines = (txf_bytes){planned.data + written, planned.size - written};
     return TXF_OK;
 }
 
 static txf_status write_lines(delivery *self, const output *to, int file, txf_error *error) {
     if (flock(file, self->db ? LOCK_EX | LOCK_NB : LOCK_EX))
         return txf_fail(error, TXF_RERUN, "another writer has locked \"%s\"", to->path);
-    txf_bytes lines = txf_buffer_bytes(&to->lines);
+    txf_bytes lines = lines_at(file, lseek(file, 0, SEEK_END), txf_buffer_bytes(&to->lines));
     if (self->db)
         TXF_RETURN_ON_ERROR(skip_written(self, to, file, &lines, error));
     while (lines.size) {
@@ -103,6 +112,7 @@ static txf_status deliver(txf_resource *resource, txf_db *db, const char *flow, 
         if (!to) {
             to = txf_arena_zeroed(&self.arena, sizeof *to);
             to->path = txf_arena_text(&self.arena, record->topic);
+            txf_buffer_add_char(&to->lines, '\n');
             txf_map_put(&by_path, record->topic, to);
         }
         txf_add_line(&to->lines, record->value);

@@ -198,6 +198,7 @@ static txf_status run(txf_db *base, const txf_call *calls, size_t count, bool st
         base->failed = call->statement;
         bool left_open = count == 1 && was_idle && !sqlite3_get_autocommit(db->connection.handle);
         base->broken = status == TXF_OUTAGE || left_open;
+        base->rolled_back = call->statement->place && sqlite3_get_autocommit(db->connection.handle);
         error->culprit = call->message;
         txf_error_place(error, call->statement->place);
         return base->broken && call->statement == &txf_sqlite_dialect.commit ? txf_error_reclass(error, TXF_UNKNOWN)
