@@ -25,3 +25,16 @@ install_from_debian() {
     say "installing Debian packages: ${packages[*]}"
     "${apt[@]}" install --yes --no-install-recommends "${packages[@]}" >/dev/null || say "apt-get failed"
 }
+
+# conda-forge has none. Unpacking Debian's needs no root, and starts no service.
+unpack_pgbouncer() {
+    local package folder=$PWD/.deps/pgbouncer
+    [[ ! -x $folder/usr/sbin/pgbouncer && ! -x /usr/sbin/pgbouncer ]] && ! on_path pgbouncer || return 0
+    mkdir -p "$folder"
+    for package in libevent-2.1-7 libevent-2.1-7t64 libc-ares2 libcares2 pgbouncer; do
+        if on_path apt-get && apt_offers "$package" 0; then
+            (cd "$folder" && apt-get -qq download "$package" 2>/dev/null && dpkg -x "$package"_*.deb .) || true
+        fi
+    done
+    [[ -x $folder/usr/sbin/pgbouncer ]] || say "without PgBouncer on PATH, the tests behind a pooler are skipped"
+}

@@ -43,7 +43,7 @@ def postgres_program(name: str) -> Path:
     return _programs() / name
 
 
-def _unprivileged_user() -> pwd.struct_passwd | None:
+def unprivileged_user() -> pwd.struct_passwd | None:
     """Whom to run as, since the server refuses root."""
     if os.geteuid() != 0:
         return None
@@ -57,7 +57,7 @@ def postgres18_programs() -> Path | None:
     for folder in Path("/usr/lib/postgresql/18/bin"), (ROOT / ".deps" / "postgres18" / "bin").resolve():
         if not (folder / "initdb").exists():
             continue
-        if not _unprivileged_user() or all(parent.stat().st_mode & stat.S_IXOTH for parent in folder.parents):
+        if not unprivileged_user() or all(parent.stat().st_mode & stat.S_IXOTH for parent in folder.parents):
             return folder
     return None
 
@@ -83,7 +83,7 @@ class Postgres(Server):
         self._settings = {"port": self.port, **SETTINGS, **sizes, **(settings or {})}
 
     def _launch(self) -> Child:
-        user, data, log = _unprivileged_user(), self.dir / "data", self.dir / "log"
+        user, data, log = unprivileged_user(), self.dir / "data", self.dir / "log"
         if user:
             os.chown(self.dir, user.pw_uid, user.pw_gid)
         program, options = "initdb", ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale"]

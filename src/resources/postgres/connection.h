@@ -1,13 +1,18 @@
-/* A libpq connection whose waits cannot last for ever. */
+/* A libpq connection whose waits cannot last for ever.
+ *
+ * Behind a pooler each transaction may get another server process, so nothing may be left in the session or expected
+ * of it. Each transaction then makes its own settings, and takes a name by which its process can be found. */
 #ifndef TXF_RESOURCES_POSTGRES_CONNECTION_H
 #define TXF_RESOURCES_POSTGRES_CONNECTION_H
 
 #include <libpq-fe.h>
+#include <poll.h>
 
 #include "txn/resource.h"
 
 typedef struct txf_pg_config {
     const char *url;
+    const char *direct_url; /* May be NULL. */
     const char *schema;
     txf_time lock_timeout;
 } txf_pg_config;
@@ -23,7 +28,9 @@ typedef struct txf_pg {
     txf_resource *resource;
     PGconn *conn;
     txf_pg_purpose purpose;
-    char backend[16];         /* The server process's id. */
+    bool pooled;
+    char backend[160];        /* The server process's id, as an SQL expression. */
+    char settings[512];       /* The statement that makes them: for the session or, if pooled, for a transaction. */
     bool claiming;            /* Whichever txflow holds the lock that this one waits for has lost its right to it. */
     bool skipped_publication; /* The server has warned that it drops rows. */
     txf_status (*while_waiting)(void *context, txf_error *error); /* May be NULL. An error ends the wait. */
@@ -38,6 +45,15 @@ void txf_pg_close(txf_pg *pg);
 
 static inline bool txf_pg_is_open(const txf_pg *pg) {
     return pg->conn && PQstatus(pg->conn) == CONNECTION_OK;
+}
+
+/* Whether the next statement starts a transaction that lacks the settings. */
+static inline bool txf_pg_needs_settings(const txf_pg *pg) {
+    return pg->pooled && PQtransactionStatus(pg->conn) == PQTRANS_IDLE;
+}
+
+static inline bool txf_pg_is_ready(const txf_pg *pg, short events, int timeout_ms) {
+    return poll(&(struct pollfd){.fd = PQsocket(pg->conn), .events = events}, 1, timeout_ms) > 0;
 }
 
 /* Each of these closes the connection if it fails. */

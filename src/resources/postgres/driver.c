@@ -1,145 +1,12 @@
 #include "resources/postgres/driver.h"
 
 #include "base/text.h"
-#include "resources/postgres/pgoutput.h"
 
 #define FACTS_LAST (5 * TXF_SECOND)
 enum { SHORTEST_COPY = 32, MOST_IN_FLIGHT = 2048, MOST_BYTES_IN_FLIGHT = 1024 * 1024 };
 
 static txf_time now(const txf_pg_db *db) {
     return txf_now(db->pg.resource->host);
-}
-
-static txf_status blame(txf_pg_db *db, const txf_call *call, txf_error *error) {
-    db->base.failed = call->statement;
-    error->culprit = call->message;
-    return txf_error_place(error, call->statement->place);
-}
-
-static void keep_rows(const PGresult *result, txf_rows *rows, txf_arena *arena) {
-    *rows = (txf_rows){.count = (size_t)PQntuples(result), .columns = (size_t)PQnfields(result)};
-    txf_bytes *cell = rows->cells = txf_arena_take(arena, rows->count * rows->columns * sizeof *cell);
-    for (int row = 0; row < (int)rows->count; row++) {
-        for (int column = 0; column < (int)rows->columns; column++, cell++) {
-            *cell = (txf_bytes){PQgetvalue(result, row, column), (size_t)PQgetlength(result, row, column)};
-            cell->data = PQgetisnull(result, row, column) ? NULL : txf_arena_text(arena, *cell);
-        }
-    }
-}
-
-/* A bytea stays in its hexadecimal form, since rows become JSON. */
-static void describe_rows(PGresult *result, txf_rows *rows, txf_arena *arena) {
-    txf_parse_integer(txf_bytes_of(PQcmdTuples(result)), &rows->affected);
-    rows->names = txf_arena_take(arena, rows->columns * sizeof *rows->names);
-    rows->kinds = txf_arena_take(arena, rows->count * rows->columns * sizeof *rows->kinds);
-    for (size_t i = 0; i < rows->columns; i++) {
-        Oid type = PQftype(result, (int)i);
-        txf_column column = {.type = type == TXF_PG_BYTEA ? 0 : type};
-        rows->names[i] = txf_arena_copy(arena, txf_bytes_of(PQfname(result, (int)i)));
-        for (size_t cell = i; cell < rows->count * rows->columns; cell += rows->columns) {
-            txf_value value = txf_column_value(&column, rows->cells[cell], arena);
-            rows->kinds[cell] = value.kind;
-            rows->cells[cell] = value.text;
-        }
-    }
-}
-
-static txf_status accept_result(txf_pg_db *db, const txf_call *call, PGresult *result, txf_arena *arena,
-                                txf_error *error) {
-    ExecStatusType kind = PQresultStatus(result);
-    if (kind != PGRES_COMMAND_OK && kind != PGRES_TUPLES_OK) {
-        txf_pg_error(&db->pg, result, error);
-        return blame(db, call, error);
-    }
-    /* The COMMIT of a transaction that has failed succeeds, with the tag ROLLBACK. */
-    if (call->statement == &txf_pg_dialect.commit && strcmp(PQcmdStatus(result), "COMMIT") != 0) {
-        txf_error_set(error, TXF_OUTAGE, "", "database \"%s\" answered COMMIT with %s", db->pg.resource->name,
-                      PQcmdStatus(result));
-        return blame(db, call, error);
-    }
-    for (int i = 0; i < PQnparams(result); i++)
-        db->checking->outdated |= PQparamtype(result, i) != db->checking->types[i];
-    if (call->rows)
-        keep_rows(result, call->rows, arena);
-    if (call->rows && call->statement->place)
-        describe_rows(result, call->rows, arena);
-    return TXF_OK;
-}
-
-/* Ends the pipeline and reads its results. After an error the server skips the rest, a COMMIT included. */
-static txf_status drain(txf_pg_db *db, txf_arena *arena, txf_error *error) {
-    txf_pg *pg = &db->pg;
-    size_t count = db->in_flight.count;
-    if (count == 0)
-        return TXF_OK;
-    db->in_flight.count = db->bytes_in_flight = 0;
-    if (!PQpipelineSync(pg->conn))
-        return txf_pg_lost(pg, error);
-    txf_status status = TXF_OK;
-    for (size_t i = 0;;) {
-        PGresult *result;
-        txf_error loss;
-        if (txf_pg_result(pg, &result, &loss) || (!result && !txf_pg_is_open(pg))) {
-            if (pg->conn)
-                txf_pg_lost(pg, &loss);
-            if (status != TXF_OUTAGE)
-                *error = loss;
-            return TXF_OUTAGE;
-        }
-        bool last = PQresultStatus(result) == PGRES_PIPELINE_SYNC;
-        if (result && !last && status == TXF_OK)
-            status = accept_result(db, &db->in_flight.items[TXF_MIN(i, count - 1)], result, arena, error);
-        i += !result;
-        PQclear(result);
-        if (last)
-            return PQexitPipelineMode(pg->conn) ? status : txf_pg_lost(pg, error);
-    }
-}
-
-static txf_status begin_flight(txf_pg_db *db, const txf_call *call, txf_error *error) {
-    if (db->in_flight.count == 0 && !PQenterPipelineMode(db->pg.conn))
-        return txf_pg_lost(&db->pg, error);
-    *TXF_APPEND(db->in_flight) = *call;
-    return TXF_OK;
-}
-
-static txf_status send_call(txf_pg_db *db, const txf_pg_prepared *prepared, const txf_call *call, txf_error *error) {
-    const txf_statement *statement = call->statement;
-    int count = prepared->parameter_count;
-    size_t room = 0;
-    for (int i = 0; i < count; i++)
-        room += call->arguments[i].size + 1;
-    db->bytes_in_flight += room;
-
-    const char *values[TXF_MAX_PARAMETERS];
-    int lengths[TXF_MAX_PARAMETERS];
-    int binary[TXF_MAX_PARAMETERS];
-    char *text = NULL;
-    for (int i = 0; i < count; i++) {
-        txf_bytes argument = call->arguments[i];
-        char kind = statement->parameters[i];
-        binary[i] = kind == 'l' || (kind == 'b' && prepared->types[i] == TXF_PG_BYTEA);
-        lengths[i] = (int)argument.size;
-        values[i] = argument.data;
-        if (binary[i] || !argument.data)
-            continue;
-        if (memchr(argument.data, 0, argument.size)) { /* libpq would cut it short there. */
-            txf_error_set(error, TXF_INVALID, "22021", "parameter %d has a zero byte, which text cannot hold", i + 1);
-            return blame(db, call, error);
-        }
-        if (!text)
-            text = txf_buffer_reserve(&db->scratch, room);
-        values[i] = memcpy(text, argument.data, argument.size);
-        text += argument.size;
-        *text++ = '\0';
-    }
-    TXF_RETURN_ON_ERROR(begin_flight(db, call, error));
-    PGconn *conn = db->pg.conn;
-    int format = statement->binary_results;
-    int sent = statement->plan_each_time
-                   ? PQsendQueryParams(conn, statement->text, count, prepared->types, values, lengths, binary, format)
-                   : PQsendQueryPrepared(conn, prepared->name, count, values, lengths, binary, format);
-    return sent ? TXF_OK : txf_pg_lost(&db->pg, error);
 }
 
 static txf_pg_prepared *find_prepared(txf_pg_db *db, const txf_statement *statement) {
@@ -150,52 +17,39 @@ static txf_pg_prepared *find_prepared(txf_pg_db *db, const txf_statement *statem
     prepared->statement = statement;
     prepared->parameter_count = (int)strlen(statement->parameters);
     prepared->types = txf_alloc((size_t)prepared->parameter_count * sizeof *prepared->types);
-    snprintf(prepared->name, sizeof prepared->name, "txflow_%zu", db->prepared.count);
+    if (!db->pg.pooled)
+        snprintf(prepared->name, sizeof prepared->name, "txflow_%zu", db->prepared.count);
     return prepared;
 }
 
-static txf_status prepare(txf_pg_db *db, txf_pg_prepared *prepared, txf_error *error) {
-    txf_pg *pg = &db->pg;
-    const txf_statement *statement = prepared->statement;
-    if (prepared->on_server)
-        TXF_RETURN_ON_ERROR(txf_pg_exec(pg, NULL, error, "DEALLOCATE %s", prepared->name));
-    prepared->on_server = false;
-    if (!PQsendPrepare(pg->conn, prepared->name, statement->text, prepared->parameter_count, NULL))
-        return txf_pg_lost(pg, error);
-    txf_status status = txf_pg_finish(pg, NULL, error);
-    if (status != TXF_OK) /* No message has had a part in it yet. */
-        return status == TXF_FAILED || status == TXF_INVALID ? txf_error_reclass(error, TXF_BLOCKED) : status;
-    prepared->on_server = true;
-    prepared->outdated = false;
-    prepared->checked_in = db->transaction;
-    if (prepared->parameter_count) {
-        PGresult *description = NULL;
-        if (!PQsendDescribePrepared(pg->conn, prepared->name))
-            return txf_pg_lost(pg, error);
-        TXF_RETURN_ON_ERROR(txf_pg_finish(pg, &description, error));
-        for (int i = 0; i < prepared->parameter_count; i++)
-            prepared->types[i] = PQparamtype(description, i);
-        PQclear(description);
-    }
-    prepared->copy = TXF_COPY_UNKNOWN;
-    prepared->expires_at = statement->place ? now(db) + FACTS_LAST : TXF_NEVER;
-    return TXF_OK;
-}
-
-/* A prepared statement keeps its parameters' types when a column changes, and "007" would go into text as 7.
- * Parsing it again locks its tables, so the answer holds for the rest of the transaction. */
-static txf_status check_types(txf_pg_db *db, txf_pg_prepared *prepared, const txf_call *call, txf_arena *arena,
-                              txf_error *error) {
+/* Has the server parse the statement under `name`, and notes its parameters' types. */
+static txf_status parse(txf_pg_db *db, txf_pg_prepared *prepared, const char *name, const txf_call *call,
+                        txf_arena *arena, txf_error *error) {
     PGconn *conn = db->pg.conn;
     db->checking = prepared;
     prepared->checked_in = db->transaction;
     txf_call question = {.statement = call->statement, .message = call->message};
     for (int i = 0; i < 2; i++)
-        TXF_RETURN_ON_ERROR(begin_flight(db, &question, error));
-    if (!PQsendPrepare(conn, "", call->statement->text, prepared->parameter_count, NULL) ||
-        !PQsendDescribePrepared(conn, ""))
+        TXF_RETURN_ON_ERROR(txf_pg_begin_flight(db, &question, error));
+    if (!PQsendPrepare(conn, name, call->statement->text, prepared->parameter_count, NULL) ||
+        !PQsendDescribePrepared(conn, name))
         return txf_pg_lost(&db->pg, error);
-    return drain(db, arena, error);
+    return txf_pg_drain(db, arena, error);
+}
+
+static txf_status prepare(txf_pg_db *db, txf_pg_prepared *prepared, const txf_call *call, txf_arena *arena,
+                          txf_error *error) {
+    if (prepared->on_server && prepared->name[0])
+        TXF_RETURN_ON_ERROR(txf_pg_exec(&db->pg, NULL, error, "DEALLOCATE %s", prepared->name));
+    prepared->on_server = false;
+    txf_status status = parse(db, prepared, prepared->name, call, arena, error);
+    if (status != TXF_OK) /* No message has had a part in it yet. */
+        return status == TXF_FAILED || status == TXF_INVALID ? txf_error_reclass(error, TXF_BLOCKED) : status;
+    prepared->on_server = true;
+    prepared->outdated = false;
+    prepared->copy = TXF_COPY_UNKNOWN;
+    prepared->expires_at = prepared->statement->place ? now(db) + FACTS_LAST : TXF_NEVER;
+    return TXF_OK;
 }
 
 static txf_status look_for_deferrable_constraints(txf_pg_db *db, txf_error *error) {
@@ -221,23 +75,20 @@ static txf_status check_constraints(txf_pg_db *db, const txf_call *next, txf_err
         return TXF_OK;
     const char *commands[] = {"SET CONSTRAINTS ALL IMMEDIATE", db->defer_again};
     db->unchecked = (txf_call){0};
-    for (size_t i = 0; i < TXF_COUNT(commands) && commands[i]; i++) {
-        TXF_RETURN_ON_ERROR(begin_flight(db, &last, error));
-        if (!PQsendQueryParams(db->pg.conn, commands[i], 0, NULL, NULL, NULL, NULL, 0))
-            return txf_pg_lost(&db->pg, error);
-    }
+    for (size_t i = 0; i < TXF_COUNT(commands) && commands[i]; i++)
+        TXF_RETURN_ON_ERROR(txf_pg_send_command(db, &last, commands[i], error));
     return TXF_OK;
 }
 
 static txf_status pipeline(txf_pg_db *db, const txf_pg_prepared *prepared, const txf_call *call, txf_arena *arena,
                            txf_error *error) {
     if (db->in_flight.count >= MOST_IN_FLIGHT || db->bytes_in_flight >= MOST_BYTES_IN_FLIGHT)
-        TXF_RETURN_ON_ERROR(drain(db, arena, error));
+        TXF_RETURN_ON_ERROR(txf_pg_drain(db, arena, error));
     TXF_RETURN_ON_ERROR(check_constraints(db, call, error));
     txf_error refusal;
-    if (send_call(db, prepared, call, &refusal)) {
+    if (txf_pg_send_call(db, prepared, call, &refusal)) {
         if (txf_pg_is_open(&db->pg))
-            TXF_RETURN_ON_ERROR(drain(db, arena, error)); /* An earlier call's error comes first. */
+            TXF_RETURN_ON_ERROR(txf_pg_drain(db, arena, error)); /* An earlier call's error comes first. */
         *error = refusal;
         return error->status;
     }
@@ -258,15 +109,17 @@ static txf_status run_statement(txf_pg_db *db, const txf_call **next, const txf_
     }
     bool afresh = db->strict && statement->place && prepared->checked_in != db->transaction;
     bool usable = prepared->on_server && began < prepared->expires_at && !afresh;
+    /* A prepared statement keeps its parameters' types when a column changes, and "007" would go into text as 7.
+     * Parsing it again locks its tables, so the answer holds for the rest of the transaction. */
     if (usable && statement->place && prepared->parameter_count && prepared->checked_in != db->transaction)
-        TXF_RETURN_ON_ERROR(check_types(db, prepared, first, arena, error));
+        TXF_RETURN_ON_ERROR(parse(db, prepared, "", first, arena, error));
     if (!usable || prepared->outdated) {
-        TXF_RETURN_ON_ERROR(drain(db, arena, error));
-        if (prepare(db, prepared, error))
-            return blame(db, first, error);
+        TXF_RETURN_ON_ERROR(txf_pg_drain(db, arena, error));
+        if (prepare(db, prepared, first, arena, error))
+            return txf_pg_blame(db, first, error);
     }
     if (statement->place && began >= db->constraints_expire_at) {
-        TXF_RETURN_ON_ERROR(drain(db, arena, error));
+        TXF_RETURN_ON_ERROR(txf_pg_drain(db, arena, error));
         if (look_for_deferrable_constraints(db, error))
             return txf_error_reclass(error, TXF_OUTAGE);
     }
@@ -277,7 +130,7 @@ static txf_status run_statement(txf_pg_db *db, const txf_call **next, const txf_
     if (*next - first >= SHORTEST_COPY && prepared->copy != TXF_COPY_DIFFERENT &&
         db->transaction > db->avoid_copy_until) {
         TXF_RETURN_ON_ERROR(check_constraints(db, first, error));
-        TXF_RETURN_ON_ERROR(drain(db, arena, error));
+        TXF_RETURN_ON_ERROR(txf_pg_drain(db, arena, error));
         TXF_RETURN_ON_ERROR(txf_pg_copy(db, prepared, first, (size_t)(*next - first), &copied, error));
     }
     for (const txf_call *call = first; call < *next && !copied; call++)
@@ -298,7 +151,7 @@ static txf_status run(txf_db *base, const txf_call *calls, size_t count, bool st
     for (txf_time began = now(db); next < end && status == TXF_OK;)
         status = run_statement(db, &next, end, began, arena, error);
     if (status == TXF_OK)
-        status = drain(db, arena, error);
+        status = txf_pg_drain(db, arena, error);
     if (db->scratch.capacity > MOST_BYTES_IN_FLIGHT)
         txf_buffer_free(&db->scratch);
     if (status != TXF_OUTAGE)

@@ -10,7 +10,7 @@ enum { TXF_PG_BYTEA = 17 };
 /* What one connection knows of a statement. */
 typedef struct txf_pg_prepared {
     const txf_statement *statement;
-    char name[24];
+    char name[24]; /* Empty behind a pooler. */
     int parameter_count;
     Oid *types;
     bool on_server;
@@ -29,6 +29,7 @@ typedef struct txf_pg_db {
     size_t bytes_in_flight;
     uint64_t transaction;
     txf_pg_prepared *checking;
+    const txf_pg_prepared *unnamed; /* What this flight has last parsed as the unnamed statement. */
     txf_buffer scratch;
     uint64_t avoid_copy_until; /* This transaction. COPY has failed, and cannot say reliably on whose row. */
 
@@ -41,6 +42,14 @@ typedef struct txf_pg_db {
 extern const txf_dialect txf_pg_dialect;
 
 txf_status txf_pg_db_open(txf_pg_db **out, txf_resource *resource, txf_error *error);
+
+/* flight.c. A flight is told of each result that it is to expect, and of the call that is to blame for its error. */
+txf_status txf_pg_begin_flight(txf_pg_db *db, const txf_call *call, txf_error *error);
+txf_status txf_pg_send_command(txf_pg_db *db, const txf_call *call, const char *command, txf_error *error);
+txf_status txf_pg_send_call(txf_pg_db *db, const txf_pg_prepared *prepared, const txf_call *call, txf_error *error);
+/* Ends the pipeline and reads its results. After an error the server skips the rest, a COMMIT included. */
+txf_status txf_pg_drain(txf_pg_db *db, txf_arena *arena, txf_error *error);
+txf_status txf_pg_blame(txf_pg_db *db, const txf_call *call, txf_error *error);
 
 /* copy.c. Runs calls of one statement as a COPY, unless that could differ from running them one by one. */
 txf_status txf_pg_copy(txf_pg_db *db, txf_pg_prepared *prepared, const txf_call *calls, size_t count, bool *copied,
