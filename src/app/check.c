@@ -7,13 +7,34 @@ typedef struct report {
     const txf_log *log;
     txf_buffer text;
     txf_arena arena;
+    TXF_LIST(txf_error) weaknesses; /* Of the flow at hand. */
 } report;
 
-static const char *guarantee_of(const txf_flow *flow) {
+static const char *why_output_repeats(const txf_resource *resource) {
+    return resource && resource->type->why_output_repeats ? resource->type->why_output_repeats(resource) : NULL;
+}
+
+static void find_weaknesses(report *out, const txf_flow *flow) {
+    out->weaknesses.count = 0;
+    for (size_t i = 0; i < flow->repeats.count; i++)
+        *TXF_APPEND(out->weaknesses) = flow->repeats.items[i];
+    for (const txf_write *write = flow->writes.items; write < flow->writes.items + flow->writes.count; write++) {
+        if (!why_output_repeats(write->resource))
+            continue;
+        txf_error *weakness = TXF_APPEND(out->weaknesses);
+        txf_error_set(
+            weakness, TXF_OK, "",
+            "\"%s\" has %s, so output is sent before its position is stored, and a failure in between repeats it",
+            write->resource->name, why_output_repeats(write->resource));
+        txf_error_place(weakness, write->place);
+    }
+}
+
+static const char *guarantee_of(const report *out, const txf_flow *flow) {
     for (size_t i = 0; i < flow->sources.count; i++)
         if (flow->sources.items[i]->plan.part_count)
             return "best-effort";
-    return flow->repeats.count ? "at-least-once" : "exactly-once";
+    return out->weaknesses.count ? "at-least-once" : "exactly-once";
 }
 
 static bool is_used(const txf_flow *flow, const txf_resource *resource) {
@@ -69,6 +90,10 @@ static txf_findings inspect(const txf_file *file, const txf_flow *flow, bool con
         const txf_input_spec *input = &flow->sources.items[i]->input;
         if (input->type->inspect)
             input->type->inspect(input, connect, &findings);
+        const txf_resource *letters = flow->sources.items[i]->plan.dead_letters;
+        if (why_output_repeats(letters))
+            txf_error_set(TXF_APPEND(findings.notes), TXF_OK, "", "\"%s\" has %s, so a dead letter may be repeated",
+                          letters->name, why_output_repeats(letters));
         if (input->type->answers && !flow->dedupes && flow->writes.count)
             txf_error_set(TXF_APPEND(findings.notes), TXF_OK, "",
                           "a request that a client sends twice takes effect twice. To make its retry safe, add "
@@ -137,13 +162,14 @@ static void add_source(report *out, const txf_flow *flow, const txf_source *sour
 }
 
 static void add_text(report *out, const txf_file *file, const txf_flow *flow, const txf_findings *findings) {
-    txf_buffer_printf(&out->text, "%s: %s\n", flow->name, guarantee_of(flow));
+    txf_buffer_printf(&out->text, "%s: %s\n", flow->name, guarantee_of(out, flow));
     for (size_t i = 0; i < flow->sources.count; i++)
         add_source(out, flow, flow->sources.items[i]);
-    add_lines(out, "weakened", flow->repeats.items, flow->repeats.count);
+    add_lines(out, "weakened", out->weaknesses.items, out->weaknesses.count);
     bool uses_broker = false;
     for (size_t i = 0; i < file->resources.count; i++)
-        uses_broker |= file->resources.items[i]->type->role == TXF_BROKER && is_used(flow, file->resources.items[i]);
+        uses_broker |= file->resources.items[i]->type->role == TXF_BROKER && is_used(flow, file->resources.items[i]) &&
+                       !why_output_repeats(file->resources.items[i]);
     if (uses_broker)
         add_line(out, "needs", "readers of the output with isolation.level=read_committed");
     add_lines(out, "warning", flow->warnings.items, flow->warnings.count);
@@ -178,7 +204,8 @@ static void add_json_plan(report *out, const txf_flow *flow, const txf_source *s
 /* The first input's plan stands for the flow's, and `inputs` has each one's. */
 static void add_json(report *out, const txf_file *file, const txf_flow *flow, const txf_findings *findings) {
     (void)file;
-    txf_buffer_printf(&out->text, "\n  {\"name\": \"%s\", \"guarantee\": \"%s\", ", flow->name, guarantee_of(flow));
+    txf_buffer_printf(&out->text, "\n  {\"name\": \"%s\", \"guarantee\": \"%s\", ", flow->name,
+                      guarantee_of(out, flow));
     add_json_plan(out, flow, flow->sources.items[0]);
     for (size_t i = 0; i < flow->sources.count; i++) {
         const txf_source *source = flow->sources.items[i];
@@ -188,7 +215,7 @@ static void add_json(report *out, const txf_file *file, const txf_flow *flow, co
         add_json_plan(out, flow, source);
     }
     txf_buffer_add_text(&out->text, "}]");
-    add_findings(out, "weakened_by", flow->repeats.items, flow->repeats.count);
+    add_findings(out, "weakened_by", out->weaknesses.items, out->weaknesses.count);
     add_findings(out, "warnings", flow->warnings.items, flow->warnings.count);
     add_findings(out, "notes", findings->notes.items, findings->notes.count);
     add_findings(out, "problems", findings->problems.items, findings->problems.count);
@@ -203,6 +230,7 @@ txf_status txf_app_check(txf_app *app, const txf_check_options *options, FILE *s
                                                            : "The file has no flows.\n");
     for (size_t i = 0; i < app->file.flows.count; i++) {
         txf_findings findings = inspect(&app->file, app->file.flows.items[i], options->connect);
+        find_weaknesses(&out, app->file.flows.items[i]);
         txf_buffer_add_text(&out.text, i == 0 ? "" : options->json ? "," : "\n");
         (options->json ? add_json : add_text)(&out, &app->file, app->file.flows.items[i], &findings);
         problems += findings.problems.count;
@@ -212,6 +240,7 @@ txf_status txf_app_check(txf_app *app, const txf_check_options *options, FILE *s
     fprintf(stream, "%s%s", txf_buffer_text(&out.text), options->json ? "\n]}\n" : "");
     txf_buffer_free(&out.text);
     txf_arena_free(&out.arena);
+    free(out.weaknesses.items);
     if (fflush(stream))
         return txf_fail(error, TXF_FAILED, "could not write the output: %m");
     return problems

@@ -78,6 +78,9 @@ typedef struct txf_resource_type {
     void (*inspect_statements)(txf_resource *resource, const txf_statement *const *statements, size_t count,
                                txf_findings *findings);
 
+    /* Why a crash can repeat what is sent to it, or NULL if it cannot. May be NULL. */
+    const char *(*why_output_repeats)(const txf_resource *resource);
+
     /* For topics and queues. */
     void (*inspect_topics)(txf_resource *resource, const char *const *topics, size_t count, txf_findings *findings);
     txf_status (*browse)(txf_resource *resource, const char *topic, bool drain, FILE *out, txf_error *error);

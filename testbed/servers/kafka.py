@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from confluent_kafka import IsolationLevel, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, OffsetSpec
 
 from testbed.child import Child
 from testbed.jvm import BROKER_POM, QUIET, class_path, jdk_program, write_properties
@@ -90,6 +90,17 @@ class Kafka(Server):
             return len(self.end_offsets(topic)) == partitions
         except KafkaException:
             return False
+
+    def configure(self, topic: str, config: Mapping[str, str]) -> None:
+        changes = [ConfigEntry(*pair, incremental_operation=AlterConfigOpType.SET) for pair in config.items()]
+        resource = ConfigResource("topic", topic, incremental_configs=changes)
+        self.admin.incremental_alter_configs([resource])[resource].result()
+
+        def is_applied() -> bool:
+            found = self.admin.describe_configs([resource])[resource].result()
+            return all(found[name].value == value for name, value in config.items())
+
+        wait_for(f"the settings of {topic}", is_applied)
 
     def delete(self, topic: str) -> None:
         self.admin.delete_topics([topic])[topic].result()

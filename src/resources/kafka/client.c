@@ -10,7 +10,7 @@ static const char reserved[] =
     "bootstrap.servers metadata.broker.list transactional.id enable.idempotence acks request.required.acks retries "
     "message.send.max.retries partitioner delivery.report.only.error isolation.level enable.auto.commit "
     "auto.commit.enable enable.auto.offset.store auto.offset.reset enable.partition.eof group.id group.instance.id "
-    "group.protocol partition.assignment.strategy queuing.strategy enabled_events log.queue";
+    "enable.gapless.guarantee group.protocol partition.assignment.strategy queuing.strategy enabled_events log.queue";
 
 static const txf_pair common[] = {
     {"client.id", "txflow"},          {"socket.nagle.disable", "true"},     {"socket.keepalive.enable", "true"},

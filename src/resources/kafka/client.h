@@ -13,7 +13,7 @@ typedef struct txf_kafka_config {
     const char *brokers;
     txf_pairs properties;
     const char *transaction_id_prefix, *state_topic_prefix;
-    bool create_topics;
+    bool create_topics, transactions;
     int64_t partitions, replication; /* 0 leaves it to the broker. */
 } txf_kafka_config;
 

@@ -41,6 +41,8 @@ extern const txf_input_type txf_receive_type;
 /* group.c: the group's offsets, whose metadata holds the bookmarks. */
 void txf_consumer_add_offset(const txf_consumer *consumer, rd_kafka_topic_partition_list_t **offsets,
                              const txf_lane *lane, const txf_bookmark *bookmark);
+txf_status txf_consumer_store_offsets(txf_consumer *consumer, const rd_kafka_topic_partition_list_t *offsets,
+                                      txf_error *error);
 txf_status txf_consumer_describe(txf_consumer *consumer, txf_error *error);
 txf_status txf_consumer_keep_books(txf_consumer *consumer, txf_error *error);
 txf_status txf_consumer_recall(txf_input *input, txf_error *error);

@@ -198,16 +198,13 @@ txf_status txf_consumer_recall(txf_input *input, txf_error *error) {
     return status;
 }
 
-txf_status txf_consumer_mark(txf_input *input, txf_error *error) {
-    txf_consumer *self = (txf_consumer *)input;
-    rd_kafka_topic_partition_list_t *offsets = NULL;
-    for (size_t i = 0; i < input->lane_count; i++)
-        txf_consumer_add_offset(self, &offsets, &input->lanes[i], &input->lanes[i].bookmark);
-    rd_kafka_queue_t *replies = rd_kafka_queue_new(self->client.handle);
-    rd_kafka_resp_err_t code = rd_kafka_commit_queue(self->client.handle, offsets, replies, NULL, NULL);
+txf_status txf_consumer_store_offsets(txf_consumer *consumer, const rd_kafka_topic_partition_list_t *offsets,
+                                      txf_error *error) {
+    txf_resource *resource = resource_of(consumer);
+    rd_kafka_queue_t *replies = rd_kafka_queue_new(consumer->client.handle);
+    rd_kafka_resp_err_t code = rd_kafka_commit_queue(consumer->client.handle, offsets, replies, NULL, NULL);
     rd_kafka_event_t *reply = NULL;
-    for (txf_time began = txf_now(resource_of(self)->host);
-         !code && !reply && txf_kafka_keep_waiting(resource_of(self), began);)
+    for (txf_time began = txf_now(resource->host); !code && !reply && txf_kafka_keep_waiting(resource, began);)
         reply = rd_kafka_queue_poll(replies, 100);
     if (!code)
         code = reply ? rd_kafka_event_error(reply) : RD_KAFKA_RESP_ERR__TIMED_OUT;
@@ -216,11 +213,18 @@ txf_status txf_consumer_mark(txf_input *input, txf_error *error) {
         code = results->elems[i].err;
     rd_kafka_event_destroy(reply);
     rd_kafka_queue_destroy(replies);
+    return code ? txf_kafka_fail(resource, code, error, "store the offsets of group \"%s\"", consumer->group) : TXF_OK;
+}
+
+txf_status txf_consumer_mark(txf_input *input, txf_error *error) {
+    txf_consumer *self = (txf_consumer *)input;
+    rd_kafka_topic_partition_list_t *offsets = NULL;
+    for (size_t i = 0; i < input->lane_count; i++)
+        txf_consumer_add_offset(self, &offsets, &input->lanes[i], &input->lanes[i].bookmark);
+    txf_status status = txf_consumer_store_offsets(self, offsets, error);
     rd_kafka_topic_partition_list_destroy(offsets);
-    if (code)
-        return txf_kafka_fail(resource_of(self), code, error, "store the offsets of group \"%s\"", self->group);
     self->flag_at = 0;
-    return TXF_OK;
+    return status;
 }
 
 static txf_status verify_lane(const txf_consumer *self, const txf_lane *lane, int64_t first, int64_t end,

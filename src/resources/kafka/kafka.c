@@ -37,6 +37,11 @@ static const txf_option options[] = {
      .offset = offsetof(txf_kafka_config, create_topics),
      .members = create_topics_options,
      .doc = "Create the topics that flows read and send to."},
+    {.key = "transactions",
+     .type = TXF_OPTION_SWITCH,
+     .fallback = "true",
+     .offset = offsetof(txf_kafka_config, transactions),
+     .doc = "With false, output is at-least-once, for readers that are not read_committed."},
     {.key = "transaction_id_prefix",
      .type = TXF_OPTION_TEXT,
      .fallback = "txflow-",
@@ -87,6 +92,10 @@ static void inspect_topics(txf_resource *resource, const char *const *topics, si
     }
 }
 
+static const char *why_output_repeats(const txf_resource *resource) {
+    return txf_kafka_config_of(resource)->transactions ? NULL : "transactions: false";
+}
+
 const txf_resource_type txf_kafka_type = {
     .name = "kafka",
     .role = TXF_BROKER,
@@ -96,6 +105,7 @@ const txf_resource_type txf_kafka_type = {
     .init = init,
     .free = free_resource,
     .open_session = txf_kafka_open_session,
+    .why_output_repeats = why_output_repeats,
     .inspect_topics = inspect_topics,
     .browse = txf_kafka_browse,
 };

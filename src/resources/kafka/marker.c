@@ -1,6 +1,19 @@
 #include "resources/kafka/marker.h"
 
+#include "base/text.h"
+
 enum { FIRST_WINDOW = 64, WINDOW_GROWTH = 16 };
+
+/* P4. The writer of a marker that missed its offset had been replaced, and acknowledged nothing. */
+static bool has_missed(const rd_kafka_message_t *message) {
+    rd_kafka_headers_t *headers = NULL;
+    const void *text = NULL;
+    size_t size = 0;
+    int64_t expected = 0;
+    return !rd_kafka_message_headers(message, &headers) &&
+           !rd_kafka_header_get_last(headers, TXF_EXPECTED_OFFSET_HEADER, &text, &size) &&
+           txf_parse_integer((txf_bytes){text, size}, &expected) && expected != message->offset;
+}
 
 /* Reads from `from` up to the probe, leaving the last marker on the way in *out. */
 static txf_status scan(txf_resource *resource, rd_kafka_topic_t *topic, int64_t from, int64_t probe, txf_bookmark *out,
@@ -14,7 +27,7 @@ static txf_status scan(txf_resource *resource, rd_kafka_topic_t *topic, int64_t 
         if (message && !message->err) {
             offset = message->offset;
             heard_at = txf_now(resource->host);
-            if (txf_bytes_is((txf_bytes){message->key, message->key_len}, TXF_MARKER_KEY)) {
+            if (txf_bytes_is((txf_bytes){message->key, message->key_len}, TXF_MARKER_KEY) && !has_missed(message)) {
                 *out = (txf_bookmark){0};
                 status = txf_bookmark_parse(out, (txf_bytes){message->payload, message->len}, error);
             }

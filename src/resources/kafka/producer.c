@@ -3,9 +3,10 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "resources/kafka/consumer.h"
 
 #define COMMIT_TIMEOUT (10 * TXF_SECOND)
-enum { SLICE_MS = 100, WINDOW = 1024 };
+enum { SLICE_MS = 100 };
 enum { API_PRODUCE = 0, API_ADD_PARTITIONS = 24, API_ADD_OFFSETS = 25, API_END_TXN = 26, API_TXN_OFFSET_COMMIT = 28 };
 
 static const txf_pair settings[] = {
@@ -22,11 +23,8 @@ static const txf_pair settings[] = {
     {0},
 };
 
-/* `undelivered` is one partition's. */
-static void count_bytes(txf_producer *producer, int64_t *undelivered, int64_t change) {
-    producer->full_partitions -= *undelivered >= producer->batch_size;
-    *undelivered += change;
-    producer->full_partitions += *undelivered >= producer->batch_size;
+static bool has_transactions(const txf_producer *producer) {
+    return txf_kafka_config_of(producer->client.resource)->transactions;
 }
 
 static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, void *client) {
@@ -40,7 +38,7 @@ static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, v
     if (message->rkt == producer->state_topic)
         producer->state_offset = message->offset;
     else
-        count_bytes(producer, message->_private, -(int64_t)(message->key_len + message->len));
+        txf_producer_count_bytes(producer, message->_private, -(int64_t)(message->key_len + message->len));
 }
 
 /* P2. librdkafka resends such a request by itself and then reports success, so only this hook can tell. */
@@ -115,12 +113,19 @@ txf_status txf_producer_start(txf_producer *producer, const char *transactional_
     producer->unanswered = false;
     producer->full_partitions = 0;
     rd_kafka_conf_t *conf = txf_kafka_configure(&producer->client, settings);
-    txf_kafka_set(conf, "transactional.id", transactional_id);
     limit_batch_size(producer, conf);
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
-    rd_kafka_conf_interceptor_add_on_new(conf, "txflow", on_new, producer);
+    if (has_transactions(producer)) {
+        txf_kafka_set(conf, "transactional.id", transactional_id);
+        rd_kafka_conf_interceptor_add_on_new(conf, "txflow", on_new, producer);
+    } else { /* P3. A record that timed out would leave a gap, so the whole producer is given up instead. */
+        txf_kafka_set(conf, "enable.idempotence", "true");
+        txf_kafka_set(conf, "enable.gapless.guarantee", "true");
+        txf_kafka_set(conf, "message.timeout.ms", "0");
+    }
     TXF_RETURN_ON_ERROR(txf_kafka_start(&producer->client, RD_KAFKA_PRODUCER, conf, error));
-    rd_kafka_resp_err_t code = call_in_slices(producer, rd_kafka_init_transactions);
+    rd_kafka_resp_err_t code =
+        has_transactions(producer) ? call_in_slices(producer, rd_kafka_init_transactions) : RD_KAFKA_RESP_ERR_NO_ERROR;
     if (code) {
         txf_producer_stop(producer);
         return txf_kafka_fail(producer->client.resource, code, error, "start transactions");
@@ -145,92 +150,19 @@ txf_status txf_producer_check(txf_producer *producer, txf_error *error) {
     return TXF_OK;
 }
 
-static bool is_plain(const txf_record *record) {
-    return record->headers.count == 0 && record->timestamp == 0;
-}
-
-static rd_kafka_resp_err_t produce_one(txf_producer *producer, const txf_topic *topic, const txf_record *record) {
-    rd_kafka_headers_t *headers = rd_kafka_headers_new(record->headers.count);
-    for (size_t i = 0; i < record->headers.count; i++) {
-        const txf_header *header = &record->headers.items[i];
-        rd_kafka_header_add(headers, header->name.data, (ssize_t)header->name.size, header->value.data,
-                            (ssize_t)header->value.size);
-    }
-    int32_t partition = txf_topic_partition(topic, record);
-    count_bytes(producer, &topic->undelivered[partition], (int64_t)(record->key.size + record->value.size));
-    rd_kafka_resp_err_t code = rd_kafka_producev(
-        producer->client.handle, RD_KAFKA_V_RKT(topic->handle), RD_KAFKA_V_PARTITION(partition),
-        RD_KAFKA_V_KEY(record->key.data, record->key.size),
-        RD_KAFKA_V_VALUE((void *)record->value.data, record->value.size), RD_KAFKA_V_TIMESTAMP(record->timestamp),
-        RD_KAFKA_V_HEADERS(headers), RD_KAFKA_V_OPAQUE(&topic->undelivered[partition]), RD_KAFKA_V_END);
-    if (code)
-        rd_kafka_headers_destroy(headers);
-    return code;
-}
-
-/* Hands over one partition's records at a time, which shares the locks and clock reads among them. */
-static rd_kafka_resp_err_t produce_plain(txf_producer *producer, const txf_topic *topic, const txf_record *records,
-                                         size_t count) {
-    int32_t partitions[WINDOW];
-    rd_kafka_message_t messages[WINDOW];
-    for (size_t i = 0; i < count; i++)
-        partitions[i] = txf_topic_partition(topic, &records[i]);
-    for (size_t first = 0; first < count; first++) {
-        int32_t partition = partitions[first];
-        int gathered = 0;
-        for (size_t i = first; i < count && partition >= 0; i++) {
-            if (partitions[i] != partition)
-                continue;
-            partitions[i] = -1;
-            messages[gathered++] = (rd_kafka_message_t){.payload = (void *)records[i].value.data,
-                                                        .len = records[i].value.size,
-                                                        .key = (void *)records[i].key.data,
-                                                        .key_len = records[i].key.size,
-                                                        ._private = &topic->undelivered[partition]};
-            count_bytes(producer, &topic->undelivered[partition],
-                        (int64_t)(records[i].key.size + records[i].value.size));
-        }
-        if (gathered && rd_kafka_produce_batch(topic->handle, partition, 0, messages, gathered) != gathered)
-            for (int i = 0; i < gathered; i++)
-                if (messages[i].err)
-                    return messages[i].err;
-    }
-    return RD_KAFKA_RESP_ERR_NO_ERROR;
-}
-
-/* A record refused here would not fail the transaction, so every result counts. */
-static rd_kafka_resp_err_t produce(txf_producer *producer, const txf_record *records, size_t count) {
-    rd_kafka_t *handle = producer->client.handle;
-    rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR_NO_ERROR;
-    for (size_t first = 0, run; first < count && !code; first += run) {
-        const txf_record *record = &records[first];
-        txf_topic *topic = txf_topics_find(&producer->topics, record->topic);
-        if (!topic->handle)
-            topic->handle = rd_kafka_topic_new(handle, topic->name.data, NULL);
-        if (!topic->handle)
-            return rd_kafka_last_error();
-        for (run = 0; first + run < count && run < WINDOW; run++)
-            if (!is_plain(&record[run]) || !txf_bytes_equal(record[run].topic, record->topic))
-                break;
-        code = run ? produce_plain(producer, topic, record, run) : produce_one(producer, topic, record);
-        run += !run;
-    }
-    return code;
-}
-
 static rd_kafka_resp_err_t send_work(txf_producer *producer, const txf_producer_work *work) {
     rd_kafka_t *handle = producer->client.handle;
     rd_kafka_resp_err_t code = code_of(rd_kafka_begin_transaction(handle));
     /* The offsets go first. While the last transaction is still ending, they are retried after 1 ms, but a record
      * after a fixed 20 ms. */
     if (!code && work->offsets)
-        code = code_of(rd_kafka_send_offsets_to_transaction(handle, work->offsets, work->group,
+        code = code_of(rd_kafka_send_offsets_to_transaction(handle, work->offsets, work->consumer->membership,
                                                             TXF_KAFKA_TIMEOUT / TXF_MILLISECOND));
     if (!code && work->state_key &&
         rd_kafka_produce(producer->state_topic, 0, 0, (void *)work->state_value, strlen(work->state_value),
                          work->state_key, strlen(work->state_key), NULL))
         code = rd_kafka_last_error();
-    return code ? code : produce(producer, work->records, work->count);
+    return code ? code : txf_producer_send(producer, work->records, work->count);
 }
 
 /* A partition has one request in flight. While a commit is flushing a second one, librdkafka's thread spins. */
@@ -246,10 +178,23 @@ static bool blames_record(rd_kafka_resp_err_t code) {
            code == RD_KAFKA_RESP_ERR_INVALID_RECORD || code == RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP;
 }
 
-txf_status txf_producer_commit(txf_producer *producer, const txf_producer_work *work, txf_error *error) {
+static txf_status blame_record(const txf_producer *producer, txf_error *error) {
+    return txf_fail_coded(error, TXF_FAILED, "refused", "topic \"%s\" refused the record: %s", producer->refused_topic,
+                          rd_kafka_err2str(producer->refusal));
+}
+
+/* P1 */
+static txf_status give_up(txf_producer *producer, rd_kafka_resp_err_t code, txf_status status, txf_error *error) {
     txf_resource *resource = producer->client.resource;
-    TXF_RETURN_ON_ERROR(txf_producer_check(producer, error));
-    producer->refusal = RD_KAFKA_RESP_ERR_NO_ERROR;
+    if (producer->refusal)
+        txf_kafka_fail(resource, producer->refusal, error, "send to topic \"%s\"", producer->refused_topic);
+    else
+        txf_kafka_fail(resource, code, error, "commit");
+    txf_producer_stop(producer);
+    return txf_error_reclass(error, status);
+}
+
+static txf_status commit_transaction(txf_producer *producer, const txf_producer_work *work, txf_error *error) {
     rd_kafka_resp_err_t code = send_work(producer, work);
     bool commit_called = !code;
     if (!code) {
@@ -264,13 +209,66 @@ txf_status txf_producer_commit(txf_producer *producer, const txf_producer_work *
     rd_kafka_resp_err_t refusal = producer->refusal;
     if (blames_record(refusal) && !call_in_slices(producer, rd_kafka_abort_transaction)) {
         txf_topics_forget(&producer->topics);
-        return txf_fail_coded(error, TXF_FAILED, "refused", "topic \"%s\" refused the record: %s",
-                              producer->refused_topic, rd_kafka_err2str(refusal));
+        return blame_record(producer, error);
     }
-    if (refusal)
-        txf_kafka_fail(resource, refusal, error, "send to topic \"%s\"", producer->refused_topic);
-    else
-        txf_kafka_fail(resource, code, error, "commit");
-    txf_producer_stop(producer); /* P1 */
-    return txf_error_reclass(error, commit_called && !refusal ? TXF_UNKNOWN : TXF_OUTAGE);
+    return give_up(producer, code, commit_called && !refusal ? TXF_UNKNOWN : TXF_OUTAGE, error);
+}
+
+static rd_kafka_resp_err_t await_acknowledgements(txf_producer *producer) {
+    rd_kafka_t *handle = producer->client.handle;
+    txf_host *host = producer->client.resource->host;
+    await_full_batches(producer);
+    txf_time deadline = txf_now(host) + COMMIT_TIMEOUT;
+    rd_kafka_resp_err_t code;
+    while ((code = rd_kafka_flush(handle, SLICE_MS)) && txf_now(host) < deadline &&
+           !rd_kafka_fatal_error(handle, NULL, 0))
+        continue;
+    return producer->refusal ? producer->refusal : code;
+}
+
+/* P4 */
+static txf_status append_state(txf_producer *producer, const txf_producer_work *work, txf_error *error) {
+    int64_t expected = producer->state_offset + 1; /* 0 in the first probe, which may land anywhere. */
+    char text[24];
+    snprintf(text, sizeof text, "%" PRId64, expected);
+    rd_kafka_resp_err_t code =
+        rd_kafka_producev(producer->client.handle, RD_KAFKA_V_RKT(producer->state_topic), RD_KAFKA_V_PARTITION(0),
+                          RD_KAFKA_V_KEY(work->state_key, strlen(work->state_key)),
+                          RD_KAFKA_V_VALUE((void *)work->state_value, strlen(work->state_value)),
+                          RD_KAFKA_V_HEADER(TXF_EXPECTED_OFFSET_HEADER, text, -1), RD_KAFKA_V_END);
+    if (code || (code = await_acknowledgements(producer)))
+        return give_up(producer, code, TXF_UNKNOWN, error);
+    if (expected == 0 || producer->state_offset == expected)
+        return TXF_OK;
+    txf_producer_stop(producer);
+    return txf_fail(error, TXF_UNKNOWN, "another instance has written to this one's state topic on Kafka broker \"%s\"",
+                    producer->client.resource->name);
+}
+
+/* A failed delivery ends a producer that allows no gaps. Its successor takes its place on the state topic. */
+static txf_status carry_on_after_refusal(txf_producer *producer, txf_error *error) {
+    char topic[TXF_KAFKA_TOPIC_SIZE];
+    snprintf(topic, sizeof topic, "%s", producer->state_topic ? rd_kafka_topic_name(producer->state_topic) : "");
+    blame_record(producer, error);
+    TXF_RETURN_ON_ERROR(txf_producer_start(producer, NULL, topic[0] ? topic : NULL, error));
+    return TXF_FAILED;
+}
+
+/* P3 */
+static txf_status commit_in_steps(txf_producer *producer, const txf_producer_work *work, txf_error *error) {
+    rd_kafka_resp_err_t code = txf_producer_send(producer, work->records, work->count);
+    if (code || (code = await_acknowledgements(producer))) {
+        rd_kafka_poll(producer->client.handle, 0);
+        return blames_record(producer->refusal) ? carry_on_after_refusal(producer, error)
+                                                : give_up(producer, code, TXF_UNKNOWN, error);
+    }
+    if (work->offsets && txf_consumer_store_offsets(work->consumer, work->offsets, error))
+        return txf_error_reclass(error, TXF_UNKNOWN);
+    return work->state_key ? append_state(producer, work, error) : TXF_OK;
+}
+
+txf_status txf_producer_commit(txf_producer *producer, const txf_producer_work *work, txf_error *error) {
+    TXF_RETURN_ON_ERROR(txf_producer_check(producer, error));
+    producer->refusal = RD_KAFKA_RESP_ERR_NO_ERROR;
+    return (has_transactions(producer) ? commit_transaction : commit_in_steps)(producer, work, error);
 }

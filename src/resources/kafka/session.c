@@ -60,7 +60,7 @@ static txf_status commit(txf_session *session, txf_txn *txn, txf_error *error) {
         if (move->to.known && self->consumer) {
             txf_consumer_add_offset(self->consumer, &offsets, move->lane, &bookmark);
             work.offsets = offsets;
-            work.group = self->consumer->membership;
+            work.consumer = self->consumer;
         } else if (!self->consumer) {
             txf_bookmark_format(&bookmark, marker);
             work.state_key = move->to.known ? TXF_MARKER_KEY : "probe";
