@@ -8,16 +8,19 @@
 #include "inputs/http_server.h"
 #include "listener/publisher.h"
 #include "store/journal.h"
+#include "store/sweeper.h"
 
 #define TICK (10 * TXF_MILLISECOND)
 #define IDLE_TICK (100 * TXF_MILLISECOND)
 #define PATIENCE (100 * TXF_MILLISECOND)
 #define LONGEST_LAST_PUBLISHING (10 * TXF_SECOND)
+#define LONGEST_LAST_SWEEP TXF_SECOND
 enum { SPARE_ROUNDS = 8 };
 
 typedef struct crew {
     txf_file *file;
     TXF_LIST(txf_runner *) runners;
+    TXF_LIST(txf_sweeper *) sweepers;
     pthread_rwlock_t gate;
     unsigned round;
     uint64_t handled_before_round;
@@ -82,6 +85,8 @@ static void start_flow(crew *self, txf_flow *flow) {
     for (size_t i = 0; i < flow->sources.count; i++)
         for (int64_t j = 0; j < flow->sources.items[i]->workers; j++)
             add_worker(self, flow, flow->sources.items[i]);
+    for (const txf_claims *claims = flow->dedupes; claims; claims = claims->next)
+        *TXF_APPEND(self->sweepers) = txf_sweeper_start(claims->database, flow->id, claims->keep);
 }
 
 static bool is_chosen(const txf_flow *flow, const txf_run_options *options) {
@@ -212,7 +217,7 @@ static void report_totals(const crew *self, const txf_flow *flow) {
                       dead_letters);
 }
 
-static bool shut_down(crew *self) {
+static bool shut_down(crew *self, bool drained) {
     txf_host *host = &self->file->host;
     host->stopping = true;
     txf_time deadline = txf_now(host) + self->file->shutdown_timeout;
@@ -224,6 +229,9 @@ static bool shut_down(crew *self) {
         return false;
     for (size_t i = 0; i < self->file->flows.count; i++)
         report_totals(self, self->file->flows.items[i]);
+    for (size_t i = 0; i < self->sweepers.count; i++)
+        if (!txf_sweeper_stop(self->sweepers.items[i], drained ? LONGEST_LAST_SWEEP : 0, deadline))
+            return false;
     return bring_to(self, EVERYONE, TXF_PHASE_CLOSED, deadline);
 }
 
@@ -237,6 +245,7 @@ static void dismiss(crew *self) {
     }
     pthread_rwlock_destroy(&self->gate);
     free(self->runners.items);
+    free(self->sweepers.items);
     free(self);
 }
 
@@ -253,7 +262,7 @@ txf_status txf_app_run(txf_app *app, const txf_run_options *options, txf_error *
     if (status == TXF_OK)
         status = watch(self, options->drain, error);
     bool interrupted = status == TXF_OK && options->drain && file->host.stopping;
-    bool stopped = shut_down(self);
+    bool stopped = shut_down(self, options->drain && !interrupted);
     if (interrupted)
         status = txf_fail(error, TXF_FAILED, "stopped before the flows were drained");
     if (!stopped)

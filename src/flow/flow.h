@@ -31,6 +31,13 @@ typedef struct txf_aside {
     txf_writes writes;
 } txf_aside;
 
+/* The ids that a flow's `dedupe` steps claim in one database. */
+typedef struct txf_claims {
+    txf_resource *database;
+    txf_time keep; /* The longest that any of the steps asks for. */
+    struct txf_claims *next;
+} txf_claims;
+
 typedef struct txf_flow {
     const char *name, *id, *place;
     TXF_LIST(txf_source *) sources;
@@ -46,7 +53,8 @@ typedef struct txf_flow {
     TXF_LIST(txf_error) repeats; /* The steps whose effects a crash may repeat. */
     TXF_LIST(txf_error) warnings;
     const char *reply_place;
-    bool catches, dedupes;
+    txf_claims *dedupes; /* May be NULL. */
+    bool catches;
 } txf_flow;
 
 typedef struct txf_file {

@@ -36,6 +36,11 @@ typedef struct txf_dialect {
     txf_statement find_ids;   /* flow, ids -> the place in the list, from 1, of each that is known */
     txf_statement digest_ids; /* ids -> the SHA-256 of each, in order. No text if any id can be a key. */
     txf_statement insert_id;  /* flow, id */
+    /* flow, place, about how many rows to look at, milliseconds to keep -> the next place, the rows deleted.
+     * A place is empty at both ends of the table. */
+    txf_statement expire_ids;
+    txf_statement read_sweep; /* flow -> place */
+    txf_statement save_sweep; /* flow, place */
 
     txf_statement insert_dead_letter; /* flow, source, key, value, headers, code, error */
 

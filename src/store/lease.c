@@ -73,7 +73,7 @@ txf_status txf_lease_keep(txf_leased_input *input, txf_error *error) {
     TXF_RETURN_ON_ERROR(status);
 
     input->check_at = txf_now(host) + (input->held ? RENEW_EVERY : ASK_EVERY);
-    if (input->standing_by == input->held)
+    if (input->standing_by == input->held && !input->quiet)
         txf_log_write(&host->log, TXF_LOG_INFO, input->flow,
                       input->held ? "took over the lease \"%s\""
                                   : "standing by: another instance holds the lease \"%s\"",

@@ -15,6 +15,7 @@ typedef struct txf_leased_input {
     char *name;
     char owner[TXF_UUID_SIZE];
     bool held, standing_by;
+    bool quiet; /* Who holds it is not worth a line in the log. */
     txf_time check_at;
 } txf_leased_input;
 

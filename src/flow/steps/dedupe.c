@@ -4,6 +4,7 @@ typedef struct dedupe_step {
     txf_expression *id;
     const txf_node *repeat_node;
     txf_steps *on_repeat;
+    txf_time keep;
     txf_resource *database;
 } dedupe_step;
 
@@ -17,6 +18,13 @@ static const txf_option options[] = {
      .offset = offsetof(dedupe_step, repeat_node),
      .shape = TXF_LIST_OF(TXF_REF("step")),
      .doc = "Steps for a repeat."},
+    {.key = "keep",
+     .type = TXF_OPTION_DURATION,
+     .offset = offsetof(dedupe_step, keep),
+     .fallback = "30d",
+     .least = TXF_SECOND,
+     .most = TXF_SECOND * 86400 * 10000,
+     .doc = "How long an id is remembered, at least."},
     TXF_RESOURCE_OPTION,
     {0},
 };
@@ -26,7 +34,13 @@ static txf_status finish(void *step, txf_loader *loader, const txf_node *node, t
     TXF_RETURN_ON_ERROR(txf_load_resource(loader, node, TXF_NEED_DATABASE, &self->database, error));
     TXF_RETURN_ON_ERROR(txf_note_write(loader, node, self->database, error));
     txf_note_lock(loader, node, self->database, NULL);
-    loader->flow->dedupes = true;
+    txf_claims **claims = &loader->flow->dedupes;
+    while (*claims && (*claims)->database != self->database)
+        claims = &(*claims)->next;
+    if (!*claims)
+        *claims = txf_arena_zeroed(loader->arena, sizeof **claims);
+    (*claims)->database = self->database;
+    (*claims)->keep = TXF_MAX((*claims)->keep, self->keep);
     /* Only now, since they run after the claim. */
     return self->repeat_node ? txf_load_steps(loader, self->repeat_node, "on_repeat", &self->on_repeat, error) : TXF_OK;
 }

@@ -18,6 +18,7 @@ const txf_dialect txf_pg_dialect = {
         "ALTER TABLE txflow_journal ALTER records SET STORAGE EXTERNAL;\n"
         "CREATE TABLE IF NOT EXISTS txflow_inbox (\n"
         "    flow text COLLATE \"C\", id bytea, claimed timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (flow, id));\n"
+        "CREATE TABLE IF NOT EXISTS txflow_sweep (flow text PRIMARY KEY, place text NOT NULL);\n"
         "CREATE TABLE IF NOT EXISTS txflow_dead_letter (\n"
         "    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, flow text NOT NULL, source text NOT NULL,\n"
         "    key bytea, value bytea, headers bytea NOT NULL, code text NOT NULL, error text NOT NULL,\n"
@@ -66,6 +67,17 @@ const txf_dialect txf_pg_dialect = {
     .digest_ids = {"SELECT sha256(id) FROM unnest($1::bytea[]) WITH ORDINALITY ids (id, place) ORDER BY place", "l",
                    .binary_results = true},
     .insert_id = {"INSERT INTO txflow_inbox (flow, id) VALUES ($1, $2)", "tb"},
+    /* A place is a page. The concatenation keeps the planner off the index, whatever the statistics say. */
+    .expire_ids = {"WITH pages AS (SELECT first, first + $3::bigint / 64 AS next "
+                   "  FROM CAST('0' || $2::text AS bigint) first), "
+                   "gone AS (DELETE FROM txflow_inbox WHERE ctid >= (SELECT format('(%s,0)', first)::tid FROM pages) "
+                   "  AND ctid < (SELECT format('(%s,0)', next)::tid FROM pages) "
+                   "  AND claimed < now() - $4::bigint * interval '1ms' AND flow || '' = $1 RETURNING 1) "
+                   "SELECT CASE WHEN next * current_setting('block_size')::bigint < pg_relation_size('txflow_inbox') "
+                   "  THEN next END, (SELECT count(*) FROM gone) FROM pages",
+                   "tttt", .plan_each_time = true},
+    .read_sweep = {"SELECT place FROM txflow_sweep WHERE flow = $1", "t"},
+    .save_sweep = {"INSERT INTO txflow_sweep VALUES ($1, $2) ON CONFLICT (flow) DO UPDATE SET place = $2", "tt"},
 
     .insert_dead_letter = {"INSERT INTO txflow_dead_letter (flow, source, key, value, headers, code, error) "
                            "VALUES ($1, $2, $3, $4, $5, $6, $7)",
@@ -125,11 +137,13 @@ const txf_dialect txf_pg_dialect = {
                     "RETURNING seq, length",
                     "tttt"},
 
-    /* A lease whose server process has gone is free at once. A standby's question writes nothing. */
+    /* A lease whose server process has gone is free at once. Behind a pooler it has no process, and
+     * only runs out. A standby's question writes nothing. */
     .take_lease = {"WITH seen AS (SELECT owner, until, owner <> $2::uuid AND until > clock_timestamp() "
-                   "  AND EXISTS (SELECT FROM pg_stat_get_activity(backend)) AS taken "
+                   "  AND (backend = 0 OR EXISTS (SELECT FROM pg_stat_get_activity(backend))) AS taken "
                    "  FROM txflow_lease WHERE name = $1) "
-                   "INSERT INTO txflow_lease AS l SELECT $1, $2, pg_backend_pid(), "
+                   "INSERT INTO txflow_lease AS l SELECT $1, $2, "
+                   "  CASE current_setting('application_name') WHEN 'txflow' THEN pg_backend_pid() ELSE 0 END, "
                    "  clock_timestamp() + $3::integer * interval '1s' WHERE NOT EXISTS (SELECT FROM seen WHERE taken) "
                    "ON CONFLICT (name) DO UPDATE SET owner = $2, backend = excluded.backend, until = excluded.until "
                    "WHERE (l.owner, l.until) = (SELECT owner, until FROM seen) RETURNING 1",

@@ -16,6 +16,7 @@ const txf_dialect txf_sqlite_dialect = {
         "CREATE TABLE IF NOT EXISTS txflow_inbox (\n"
         "    flow TEXT, id BLOB, claimed TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP, PRIMARY KEY (flow, id)) WITHOUT "
         "ROWID;\n"
+        "CREATE TABLE IF NOT EXISTS txflow_sweep (flow TEXT PRIMARY KEY, place BLOB NOT NULL) WITHOUT ROWID;\n"
         "CREATE TABLE IF NOT EXISTS txflow_dead_letter (\n"
         "    id INTEGER PRIMARY KEY AUTOINCREMENT, flow TEXT NOT NULL, source TEXT NOT NULL,\n"
         "    key BLOB, value BLOB, headers BLOB NOT NULL, code TEXT NOT NULL, error TEXT NOT NULL,\n"
@@ -58,6 +59,16 @@ const txf_dialect txf_sqlite_dialect = {
 
     .find_ids = {"SELECT :place FROM txflow_inbox WHERE flow = $1 AND id = $2", "tl"},
     .insert_id = {"INSERT INTO txflow_inbox (flow, id) VALUES ($1, $2)", "tb"},
+    /* A place is an id. `claimed` has been rounded down to a second. */
+    .expire_ids = {"DELETE FROM txflow_inbox WHERE flow = $1 AND id >= $2 "
+                   "  AND id <= (SELECT max(id) FROM (SELECT id FROM txflow_inbox WHERE flow = $1 AND id >= $2 "
+                   "    ORDER BY id LIMIT $3)) "
+                   "  AND claimed < (SELECT datetime((txflow_now() - $4) / 1000, 'unixepoch'));"
+                   "SELECT (SELECT id FROM txflow_inbox WHERE flow = $1 AND id >= $2 ORDER BY id "
+                   "  LIMIT 1 OFFSET $3 - changes()), changes()",
+                   "tbtt"},
+    .read_sweep = {"SELECT place FROM txflow_sweep WHERE flow = $1", "t"},
+    .save_sweep = {"INSERT OR REPLACE INTO txflow_sweep VALUES ($1, $2)", "tb"},
 
     .insert_dead_letter = {"INSERT INTO txflow_dead_letter (flow, source, key, value, headers, code, error) "
                            "VALUES ($1, $2, $3, $4, $5, $6, $7)",
