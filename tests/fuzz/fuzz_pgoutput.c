@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     txf_relation relation;
     bool valid = txf_pgoutput_change(&change, fuzz_bytes(data, size));
     if (valid && change.kind == TXF_CHANGE_INSERT)
-        read_columns(change.tuple, &arena);
+        read_columns(change.data, &arena);
     if (valid && change.kind == TXF_CHANGE_RELATION && txf_pgoutput_relation(&relation, fuzz_bytes(data, size), &arena))
         TXF_CHECK(relation.id == change.relation && relation.column_count < size);
     txf_arena_free(&arena);

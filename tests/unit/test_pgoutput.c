@@ -24,12 +24,12 @@ static void changes_give_their_positions_and_values(void **state) {
     assert_true(change.kind == TXF_CHANGE_COMMIT && change.lsn == 0x100000003);
     assert_true(txf_pgoutput_change(&change, TXF_LITERAL("I\0\0\0\7N\0\2nt\0\0\0\2hi")));
     txf_bytes values[2];
-    assert_true(txf_pgoutput_tuple(values, 2, change.tuple));
+    assert_true(txf_pgoutput_tuple(values, 2, change.data));
     assert_null(values[0].data);
     assert_text(values[1], "hi");
-    assert_false(txf_pgoutput_tuple(values, 1, change.tuple));
-    while (change.tuple.size--)
-        assert_false(txf_pgoutput_tuple(values, 2, change.tuple));
+    assert_false(txf_pgoutput_tuple(values, 1, change.data));
+    while (change.data.size--)
+        assert_false(txf_pgoutput_tuple(values, 2, change.data));
 }
 
 static void columns_keep_their_kind(void **state) {

@@ -3,6 +3,17 @@
 
 #include "resources/postgres/slot.h"
 
+#define OFFSET_PART(name, text)                                                                                        \
+    { .key = #name, .type = TXF_OPTION_INTEGER, .offset = offsetof(txf_wal_config, take_over.name), .doc = (text) }
+
+static const txf_option take_over_options[] = {
+    OFFSET_PART(commit_lsn, "The transactions up to this LSN, in decimal, have been published."),
+    OFFSET_PART(xid, "The transaction after them, if a part of it has been published."),
+    OFFSET_PART(lsn, "The LSN of that part's last row."),
+    OFFSET_PART(rows, "How many rows with that LSN are in the part. Defaults to 1."),
+    {0},
+};
+
 static const txf_option options[] = {
     TXF_OUTBOX_OPTIONS("poll wal", "wal"),
     {.key = "snapshot",
@@ -19,6 +30,15 @@ static const txf_option options[] = {
      .type = TXF_OPTION_TEXT,
      .offset = offsetof(txf_outbox_config, publication),
      .doc = "The publication, with the same default."},
+    {.key = "messages",
+     .type = TXF_OPTION_TEXT,
+     .offset = offsetof(txf_wal_config, messages),
+     .doc = "Also read what `pg_logical_emit_message` writes with this prefix: JSON with a member for each column."},
+    {.key = "take_over",
+     .type = TXF_OPTION_SWITCH,
+     .offset = offsetof(txf_wal_config, take_over.wanted),
+     .members = take_over_options,
+     .doc = "The slot is another program's, and must exist at the first start. `txflow import` fills this in."},
     {0},
 };
 
@@ -27,6 +47,9 @@ static bool polls(const txf_input_spec *spec) {
 }
 
 static txf_status validate(const txf_input_spec *spec, txf_error *error) {
+    const txf_wal_config *wal = spec->config;
+    if (polls(spec) && (wal->messages || wal->take_over.wanted))
+        return txf_fail(error, TXF_INVALID, "%s needs mode: wal", wal->messages ? "messages" : "take_over");
     if (polls(spec))
         return txf_poll_validate(spec, error);
     const txf_outbox_config *config = spec->config;
@@ -88,7 +111,7 @@ static void ask_server(const txf_input_spec *spec, txf_outbox_table *table, txf_
     if (txf_outbox_check_server(&pg, &error))
         *TXF_APPEND(findings->problems) = error;
     if (txf_pg_try_schema(&pg, &error) == TXF_OK) {
-        if (txf_outbox_find_table(&pg, spec, table, &error))
+        if (txf_outbox_find_table(&pg, spec, true, table, &error))
             *TXF_APPEND(findings->problems) = error;
         else
             check_grants(&pg, spec, table, findings);
@@ -123,7 +146,7 @@ const txf_input_type txf_pg_outbox_type = {
     .key = "outbox",
     .doc = "A table. Each row inserted into it is a message, read from the write-ahead log or by polling.",
     .options = options,
-    .config_size = sizeof(txf_outbox_config),
+    .config_size = sizeof(txf_wal_config),
     .one_lane = true,
     .one_to_a_flow = true,
     .pauses_on_failure = true,

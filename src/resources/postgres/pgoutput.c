@@ -23,6 +23,7 @@ bool txf_pgoutput_change(txf_change *out, txf_bytes message) {
     case 'B':
         out->kind = TXF_CHANGE_BEGIN;
         out->lsn = txf_read_integer(&reader, 8);
+        out->time = txf_read_integer(&reader, 8);
         break;
     case 'C':
         out->kind = TXF_CHANGE_COMMIT;
@@ -38,7 +39,13 @@ bool txf_pgoutput_change(txf_change *out, txf_bytes message) {
         out->relation = (uint32_t)txf_read_integer(&reader, 4);
         if (txf_read_integer(&reader, 1) != 'N')
             return false;
-        out->tuple = reader.rest;
+        out->data = reader.rest;
+        break;
+    case 'M':
+        out->kind = txf_read_integer(&reader, 1) ? TXF_CHANGE_MESSAGE : TXF_CHANGE_LOOSE_MESSAGE;
+        out->lsn = txf_read_integer(&reader, 8);
+        out->prefix = txf_read_string(&reader);
+        out->data = txf_read_bytes(&reader, txf_read_integer(&reader, 4));
         break;
     default:
         break;
@@ -59,7 +66,7 @@ bool txf_pgoutput_relation(txf_relation *out, txf_bytes message, txf_arena *aren
         txf_read_bytes(&reader, 1);
         columns[i].name = txf_read_string(&reader);
         columns[i].type = (uint32_t)txf_read_integer(&reader, 4);
-        txf_read_bytes(&reader, 4);
+        columns[i].modifier = (int32_t)txf_read_integer(&reader, 4);
     }
     out->columns = columns;
     return !reader.overrun;
@@ -76,6 +83,13 @@ bool txf_pgoutput_tuple(txf_bytes *values, size_t count, txf_bytes tuple) {
         values[i] = kind == 't' ? txf_read_bytes(&reader, txf_read_integer(&reader, 4)) : TXF_NULL_BYTES;
     }
     return !reader.overrun;
+}
+
+size_t txf_relation_find(const txf_relation *relation, txf_bytes name) {
+    size_t place = 0;
+    while (place < relation->column_count && !txf_bytes_equal(relation->columns[place].name, name))
+        place++;
+    return place;
 }
 
 txf_bytes txf_column_bytes(const txf_column *column, txf_bytes text, txf_arena *arena) {

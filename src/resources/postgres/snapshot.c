@@ -4,14 +4,17 @@
 
 #include <inttypes.h>
 
+enum { FIRST_VERSION_WITH_FAILOVER = 170000 };
+
 static void describe_columns(const PGresult *columns, txf_buffer *relation, txf_buffer *tuple, txf_arena *arena) {
     int count = PQntuples(columns);
     txf_buffer_printf(relation, "'R'::bytea || int4send(0) || '\\x000064' || int2send(%d::int2)", count);
     txf_buffer_printf(tuple, "int2send(%d::int2)", count);
     for (int i = 0; i < count; i++) {
         const char *column = txf_pg_identifier(PQgetvalue(columns, i, 0), arena);
-        txf_buffer_printf(relation, " || '\\x00' || convert_to(%s, 'UTF8') || '\\x00' || oidsend(%s) || int4send(-1)",
-                          txf_pg_literal(PQgetvalue(columns, i, 0), arena), PQgetvalue(columns, i, 1));
+        txf_buffer_printf(relation, " || '\\x00' || convert_to(%s, 'UTF8') || '\\x00' || oidsend(%s) || int4send(%s)",
+                          txf_pg_literal(PQgetvalue(columns, i, 0), arena), PQgetvalue(columns, i, 1),
+                          PQgetvalue(columns, i, 2));
         /* A cast to text can differ from the type's output function, which format() uses. */
         txf_buffer_printf(
             tuple,
@@ -29,7 +32,7 @@ static txf_status copy_rows(txf_slot *slot, txf_pg *pg, const char *snapshot, co
     TXF_RETURN_ON_ERROR(txf_pg_exec(pg, &result, error,
                                     "BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT %s; "
                                     "SET LOCAL row_security = off; "
-                                    "SELECT attname, atttypid FROM pg_attribute WHERE attrelid = %" PRIu32
+                                    "SELECT attname, atttypid, atttypmod FROM pg_attribute WHERE attrelid = %" PRIu32
                                     " AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum",
                                     txf_pg_literal(snapshot, arena), table->id));
     txf_buffer relation = {0};
@@ -41,10 +44,9 @@ static txf_status copy_rows(txf_slot *slot, txf_pg *pg, const char *snapshot, co
 
     const char *rows = "SELECT NULL::text, NULL::bigint, NULL::bytea WHERE false";
     if (txf_slot_config(slot)->snapshot == TXF_SNAPSHOT_INITIAL)
-        rows =
-            txf_arena_printf(arena, "SELECT %s, row_number() OVER (ORDER BY %s), %s FROM %s.%s o", flow,
-                             table->order ? txf_pg_identifier(table->order, arena) : "age(xmin) DESC, ctid", tuple_sql,
-                             txf_pg_identifier(table->schema, arena), txf_pg_identifier(table->name, arena));
+        rows = txf_arena_printf(arena, "SELECT %s, row_number() OVER (ORDER BY %s), %s FROM %s o WHERE %s", flow,
+                                table->order ? txf_pg_identifier(table->order, arena) : "age(xmin) DESC, ctid",
+                                tuple_sql, txf_outbox_table_sql(table, arena), txf_outbox_unmarked_sql(slot, arena));
     TXF_RETURN_ON_ERROR(txf_pg_exec(pg, &result, error,
                                     "DELETE FROM txflow_snapshot WHERE flow = %s; "
                                     "WITH copied AS (INSERT INTO txflow_snapshot %s RETURNING 1) "
@@ -63,9 +65,10 @@ static txf_status copy_rows(txf_slot *slot, txf_pg *pg, const char *snapshot, co
 }
 
 txf_status txf_slot_create(txf_slot *slot, txf_pg *replication, txf_error *error) {
+    bool can_fail_over = PQserverVersion(replication->conn) >= FIRST_VERSION_WITH_FAILOVER;
     PGresult *made = NULL;
-    if (txf_pg_exec(replication, &made, error, "CREATE_REPLICATION_SLOT \"%s\" LOGICAL pgoutput EXPORT_SNAPSHOT",
-                    slot->name))
+    if (txf_pg_exec(replication, &made, error, "CREATE_REPLICATION_SLOT \"%s\" LOGICAL pgoutput %s", slot->name,
+                    can_fail_over ? "(SNAPSHOT 'export', FAILOVER)" : "EXPORT_SNAPSHOT"))
         return txf_error_prefix(error, "could not create replication slot \"%s\"", slot->name);
     txf_pg pg;
     txf_arena arena = {0};

@@ -9,6 +9,7 @@
 #define SMALLEST_BACKLOG (16 * MEGABYTE)
 #define SMALLEST_SHARED_BACKLOG (32 * MEGABYTE)
 #define LARGEST_CHUNK (768 * MEGABYTE) /* The server stores a chunk's output before it sends any. */
+#define SQLSTATE_UNDEFINED_OBJECT "42704"
 enum { COPY_HEADER_SIZE = 19 };
 
 static txf_time now(const txf_wal *wal) {
@@ -38,20 +39,16 @@ void txf_wal_close(txf_wal *wal, uint64_t done) {
     wal->mode = TXF_WAL_CLOSED;
 }
 
-/* The plugin takes a list of identifiers, in a string. */
-static const char *publication_option(const txf_slot *slot) {
-    txf_arena *arena = &slot->leased->scratch;
-    return txf_pg_literal(txf_pg_identifier(slot->publication, arena), arena);
-}
-
 static txf_status open_stream(txf_wal *wal, uint64_t from, txf_error *error) {
     txf_slot *slot = wal->slot;
     wal->pg = &wal->first;
     TXF_RETURN_ON_ERROR(txf_slot_connect(slot, wal->pg, TXF_PG_REPLICATION, error));
+    TXF_RETURN_ON_ERROR(txf_slot_identify(slot, wal->pg, error));
+    /* No report is sent during a commit, which a shorter timeout might not outlast. */
+    TXF_RETURN_ON_ERROR(txf_pg_exec(wal->pg, NULL, error, "SET wal_sender_timeout = '60s'"));
     TXF_RETURN_ON_ERROR(txf_pg_exec(wal->pg, NULL, error,
-                                    "START_REPLICATION SLOT \"%s\" LOGICAL " TXF_LSN_FORMAT
-                                    " (proto_version '1', publication_names %s)",
-                                    slot->name, TXF_LSN(from), publication_option(slot)));
+                                    "START_REPLICATION SLOT \"%s\" LOGICAL " TXF_LSN_FORMAT " (%s)", slot->name,
+                                    TXF_LSN(from), txf_slot_plugin_options(slot, false)));
     wal->mode = TXF_WAL_STREAM;
     wal->heard_at = now(wal);
     wal->report_at = 0;
@@ -64,8 +61,8 @@ static txf_status ask_for_chunk(const txf_wal *wal, txf_pg *pg, const char *befo
     const char *sql =
         txf_arena_printf(&wal->slot->leased->scratch,
                          "%sCOPY (SELECT data FROM pg_logical_slot_peek_binary_changes('%s', '" TXF_LSN_FORMAT
-                         "', NULL, 'proto_version', '1', 'publication_names', %s)) TO STDOUT (FORMAT binary)",
-                         before, slot, TXF_LSN(end), publication_option(wal->slot));
+                         "', NULL, %s)) TO STDOUT (FORMAT binary)",
+                         before, slot, TXF_LSN(end), txf_slot_plugin_options(wal->slot, true));
     return PQsendQuery(pg->conn, sql) ? txf_pg_flush(pg, error) : txf_pg_lost(pg, error);
 }
 
@@ -101,7 +98,7 @@ static txf_status open_chunks(txf_wal *wal, const txf_slot_state *state, uint64_
         TXF_RETURN_ON_ERROR(txf_pg_exec(&wal->first, NULL, error, "%s", advance_command(wal, slot->name, done)));
     uint64_t backlog = state->flushed_lsn - read;
     uint64_t end = read + TXF_MIN(backlog, LARGEST_CHUNK);
-    if (backlog >= SMALLEST_SHARED_BACKLOG && state->free_slots >= 2) { /* The last free slot is left to others. */
+    if (backlog >= SMALLEST_SHARED_BACKLOG && state->may_copy) {
         backlog = TXF_MIN(backlog, 2 * LARGEST_CHUNK);
         txf_error refusal;
         if (decode_ahead(wal, read + backlog / 2, read + backlog, &refusal) == TXF_OK)
@@ -133,9 +130,20 @@ static txf_status review(txf_wal *wal, uint64_t read, uint64_t done, bool may_ch
     return backlog ? open_chunks(wal, &state, read, done, error) : open_stream(wal, read, error);
 }
 
+/* The server reads the publication as it was when a row was written, and cannot send the row if there was none. */
+static txf_status check_for_missing_publication(const txf_wal *wal, txf_status status, txf_error *error) {
+    bool refused =
+        status && strcmp(error->code, SQLSTATE_UNDEFINED_OBJECT) == 0 && strstr(error->message, "publication \"");
+    if (!refused && !wal->first.skipped_publication && !wal->second.skipped_publication)
+        return status;
+    txf_error_set(error, TXF_STOP, "", "publication \"%s\" did not exist when the slot's next rows were written",
+                  wal->slot->publication);
+    return txf_error_hint(error, "The server cannot send them. " TXF_START_OVER);
+}
+
 txf_status txf_wal_tend(txf_wal *wal, uint64_t read, uint64_t done, bool may_switch, txf_error *error) {
     if (wal->mode == TXF_WAL_CLOSED || (wal->mode == TXF_WAL_STREAM && may_switch && now(wal) >= wal->review_at))
-        TXF_RETURN_ON_ERROR(review(wal, read, done, may_switch, error));
+        TXF_RETURN_ON_ERROR(check_for_missing_publication(wal, review(wal, read, done, may_switch, error), error));
     if (wal->mode != TXF_WAL_STREAM)
         return TXF_OK;
     txf_time due = wal->report_at - (done == wal->reported_lsn ? 0 : REPORT_EVERY - REPORT_PROGRESS_EVERY);
@@ -203,14 +211,11 @@ txf_status txf_wal_next(txf_wal *wal, txf_wal_event *out, txf_time wait, txf_err
         PQfreemem(wal->held);
         wal->held = NULL;
         int size = 0;
-        TXF_RETURN_ON_ERROR(receive(wal, &size, wait, error));
-        if (wal->pg->skipped_publication)
-            return txf_fail(error, TXF_STOP,
-                            "publication \"%s\" did not exist when some rows were written, so the "
-                            "server would drop them",
-                            wal->slot->publication);
+        TXF_RETURN_ON_ERROR(check_for_missing_publication(wal, receive(wal, &size, wait, error), error));
+        if (size == -1)
+            return check_for_missing_publication(wal, finish(wal, out, error), error);
         if (size <= 0)
-            return size == 0 ? TXF_OK : size == -1 ? finish(wal, out, error) : txf_pg_lost(wal->pg, error);
+            return size == 0 ? TXF_OK : txf_pg_lost(wal->pg, error);
         txf_reader frame = {.rest = {wal->held, (size_t)size}};
         if (!(wal->mode == TXF_WAL_STREAM ? read_stream_frame : read_chunk_frame)(wal, &frame, out))
             return txf_fail(error, TXF_OUTAGE, "database \"%s\" sent a malformed frame", wal->pg->resource->name);
