@@ -65,6 +65,8 @@ typedef struct txf_dialect {
         keep_lease; /* The same -> 1 if it is held, 0 if by another, or no row. No text if that is not cheaper. */
     txf_statement take_lease; /* name, owner, seconds -> a row if it is held */
     txf_statement drop_lease; /* name, owner */
+
+    const struct txf_poll_dialect *poll;
 } txf_dialect;
 
 typedef struct txf_db txf_db;

@@ -31,19 +31,3 @@ const txf_option txf_outbox_mark_options[] = {
      .doc = "A boolean column that is set to true, or a timestamp column that is set to the time."},
     {0},
 };
-
-txf_status txf_poll_validate(const txf_input_spec *spec, txf_error *error) {
-    return txf_fail(error, TXF_INVALID, "cannot poll table \"%s\" in this build", spec->name);
-}
-
-const char *txf_poll_reader_name(const txf_input_spec *spec) {
-    return spec->name;
-}
-
-txf_input *txf_poll_open(const txf_input_spec *spec) {
-    txf_abort(__FILE__, __LINE__, spec->name);
-}
-
-void txf_poll_inspect(const txf_input_spec *spec, bool connect, txf_findings *findings) {
-    (void)spec, (void)connect, (void)findings;
-}

@@ -22,10 +22,10 @@ typedef struct txf_statement {
 typedef struct txf_rows {
     size_t count, columns;
     txf_bytes *cells; /* Each has a zero byte after it, except those of a flow's statement. */
-    /* Only for a flow's statement. */
+    int64_t affected; /* The rows changed or, by a query, returned. */
+    /* Only for a flow's statement, in some drivers. */
     txf_kind *kinds; /* By cell. */
     txf_bytes *names;
-    int64_t affected; /* The rows changed or, by a query, returned. */
 } txf_rows;
 
 typedef struct txf_call {

@@ -32,6 +32,11 @@ const txf_dialect txf_pg_dialect = {
         "    cleaned_major bigint NOT NULL DEFAULT 0, cleaned_minor bigint NOT NULL DEFAULT 0);\n"
         "CREATE TABLE IF NOT EXISTS txflow_snapshot (\n"
         "    flow text COLLATE \"C\", number bigint, tuple bytea NOT NULL, PRIMARY KEY (flow, number));\n"
+        "CREATE TABLE IF NOT EXISTS txflow_poll (\n"
+        "    source text PRIMARY KEY, flow text NOT NULL, id uuid NOT NULL, epoch bigint NOT NULL DEFAULT 0,\n"
+        "    first_row bigint NOT NULL DEFAULT 0, token bigint NOT NULL DEFAULT 0, cleaned bigint NOT NULL DEFAULT 0,\n"
+        "    sweeps bigint NOT NULL DEFAULT 0, bookmark text, ids bytea);\n"
+        "ALTER TABLE txflow_poll ALTER ids SET STORAGE EXTERNAL;\n"
         "CREATE TABLE IF NOT EXISTS txflow_queue (\n"
         "    queue text COLLATE \"C\", due bigint DEFAULT 0, id bigint GENERATED ALWAYS AS IDENTITY,\n"
         "    key bytea, value bytea, headers bytea, PRIMARY KEY (queue, due, id));\n"
@@ -151,4 +156,6 @@ const txf_dialect txf_pg_dialect = {
                    "WHERE (l.owner, l.until) = (SELECT owner, until FROM seen) RETURNING 1",
                    "ttt"},
     .drop_lease = {"DELETE FROM txflow_lease WHERE name = $1 AND owner = $2", "tt"},
+
+    .poll = &txf_pg_poll_dialect,
 };

@@ -10,8 +10,9 @@ txf_status txf_pg_blame(txf_pg_db *db, const txf_call *call, txf_error *error) {
     return txf_error_place(error, call->statement->place);
 }
 
-static void keep_rows(const PGresult *result, txf_rows *rows, txf_arena *arena) {
+static void keep_rows(PGresult *result, txf_rows *rows, txf_arena *arena) {
     *rows = (txf_rows){.count = (size_t)PQntuples(result), .columns = (size_t)PQnfields(result)};
+    txf_parse_integer(txf_bytes_of(PQcmdTuples(result)), &rows->affected);
     txf_bytes *cell = rows->cells = txf_arena_take(arena, rows->count * rows->columns * sizeof *cell);
     for (int row = 0; row < (int)rows->count; row++) {
         for (int column = 0; column < (int)rows->columns; column++, cell++) {
@@ -22,8 +23,7 @@ static void keep_rows(const PGresult *result, txf_rows *rows, txf_arena *arena) 
 }
 
 /* A bytea stays in its hexadecimal form, since rows become JSON. */
-static void describe_rows(PGresult *result, txf_rows *rows, txf_arena *arena) {
-    txf_parse_integer(txf_bytes_of(PQcmdTuples(result)), &rows->affected);
+static void describe_rows(const PGresult *result, txf_rows *rows, txf_arena *arena) {
     rows->names = txf_arena_take(arena, rows->columns * sizeof *rows->names);
     rows->kinds = txf_arena_take(arena, rows->count * rows->columns * sizeof *rows->kinds);
     for (size_t i = 0; i < rows->columns; i++) {

@@ -97,12 +97,21 @@ txf_status txf_sqlite_connect(txf_sqlite *connection, txf_resource *resource, co
     return txf_sqlite_exec(connection, settings, error) ? txf_error_reclass(error, TXF_OUTAGE) : TXF_OK;
 }
 
+txf_status txf_sqlite_connect_trial(txf_sqlite *connection, txf_resource *resource, txf_error *error) {
+    const txf_sqlite_config *config = resource->config;
+    txf_arena arena = {0};
+    const char *path = txf_resolve_path(resource->host, config->path, &arena);
+    txf_status status = txf_sqlite_connect(connection, resource, access(path, F_OK) ? ":memory:" : path, error);
+    txf_arena_free(&arena);
+    TXF_RETURN_ON_ERROR(status);
+    TXF_RETURN_ON_ERROR(txf_sqlite_exec(connection, "BEGIN", error));
+    if (config->schema && txf_sqlite_exec(connection, config->schema, error))
+        return txf_error_prefix(error, "the schema of database \"%s\" fails", resource->name);
+    return TXF_OK;
+}
+
 static txf_status try_statements(txf_sqlite *connection, const txf_statement *const *statements, size_t count,
                                  txf_findings *findings, txf_error *error) {
-    const char *schema = ((const txf_sqlite_config *)connection->resource->config)->schema;
-    TXF_RETURN_ON_ERROR(txf_sqlite_exec(connection, "BEGIN", error));
-    if (schema && txf_sqlite_exec(connection, schema, error))
-        return txf_error_prefix(error, "the schema of database \"%s\" fails", connection->resource->name);
     for (size_t i = 0; i < count; i++) {
         sqlite3_stmt *prepared = NULL;
         if (sqlite3_prepare_v2(connection->handle, statements[i]->text, -1, &prepared, NULL)) {
@@ -126,7 +135,7 @@ void txf_sqlite_inspect(txf_resource *resource, const txf_statement *const *stat
                       resource->name, folder);
     txf_sqlite connection;
     txf_error error;
-    if (txf_sqlite_connect(&connection, resource, access(path, F_OK) ? ":memory:" : path, &error) ||
+    if (txf_sqlite_connect_trial(&connection, resource, &error) ||
         try_statements(&connection, statements, count, findings, &error))
         *TXF_APPEND(findings->problems) = error;
     sqlite3_close(connection.handle);

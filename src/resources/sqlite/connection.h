@@ -14,6 +14,8 @@ typedef struct txf_sqlite {
 
 /* `connection` must not move while it is open. */
 txf_status txf_sqlite_connect(txf_sqlite *connection, txf_resource *resource, const char *path, txf_error *error);
+/* Connects without making the file, begins a transaction that is never committed, and runs the schema in it. */
+txf_status txf_sqlite_connect_trial(txf_sqlite *connection, txf_resource *resource, txf_error *error);
 txf_status txf_sqlite_exec(txf_sqlite *connection, const char *sql, txf_error *error);
 
 /* Classes the last error by who is at fault, and gives it PostgreSQL's code where there is one. */

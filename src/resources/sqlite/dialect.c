@@ -24,6 +24,10 @@ const txf_dialect txf_sqlite_dialect = {
         "CREATE TABLE IF NOT EXISTS txflow_lease (\n"
         "    name TEXT PRIMARY KEY, owner TEXT NOT NULL, backend INTEGER NOT NULL, until INTEGER NOT NULL) WITHOUT "
         "ROWID;\n"
+        "CREATE TABLE IF NOT EXISTS txflow_poll (\n"
+        "    source TEXT PRIMARY KEY, flow TEXT NOT NULL, id TEXT NOT NULL, epoch INTEGER NOT NULL DEFAULT 0,\n"
+        "    first_row INTEGER NOT NULL DEFAULT 0, token INTEGER NOT NULL DEFAULT 0,\n"
+        "    cleaned INTEGER NOT NULL DEFAULT 0, sweeps INTEGER NOT NULL DEFAULT 0, bookmark TEXT, ids BLOB);\n"
         "CREATE TABLE IF NOT EXISTS txflow_queue (\n"
         "    id INTEGER PRIMARY KEY AUTOINCREMENT, queue TEXT NOT NULL, due INTEGER NOT NULL DEFAULT 0,\n"
         "    key BLOB, value BLOB, headers BLOB);\n"
@@ -133,4 +137,6 @@ const txf_dialect txf_sqlite_dialect = {
                    "RETURNING 1",
                    "ttt"},
     .drop_lease = {"DELETE FROM txflow_lease WHERE name = $1 AND owner = $2", "tt"},
+
+    .poll = &txf_sqlite_poll_dialect,
 };

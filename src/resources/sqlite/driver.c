@@ -140,8 +140,9 @@ static txf_status run_piece(sqlite_db *db, const program *whole, const piece *se
     txf_status status =
         result == SQLITE_DONE || result == SQLITE_ROW ? TXF_OK : txf_sqlite_error(&db->connection, error);
     if (call->rows)
-        call->rows->affected =
-            sqlite3_stmt_readonly(self->prepared) ? (int64_t)call->rows->count : sqlite3_changes(db->connection.handle);
+        call->rows->affected = sqlite3_stmt_readonly(self->prepared)
+                                   ? (int64_t)call->rows->count
+                                   : (place ? call->rows->affected : 0) + sqlite3_changes(db->connection.handle);
     sqlite3_reset(self->prepared);
     return status;
 }
@@ -240,11 +241,20 @@ static void close_db(txf_db *base) {
     free(db);
 }
 
-txf_status txf_sqlite_open(txf_db **out, txf_resource *resource, const char *path, txf_error *error) {
+static sqlite_db *new_db(txf_db **out) {
     static const txf_db_ops ops = {.run = run, .script = script, .rollback = rollback, .list = list, .close = close_db};
     sqlite_db *db = txf_alloc(sizeof *db);
     db->base = (txf_db){.ops = &ops, .dialect = &txf_sqlite_dialect};
     *out = &db->base;
+    return db;
+}
+
+txf_status txf_sqlite_open_trial(txf_db **out, txf_resource *resource, txf_error *error) {
+    return txf_sqlite_connect_trial(&new_db(out)->connection, resource, error);
+}
+
+txf_status txf_sqlite_open(txf_db **out, txf_resource *resource, const char *path, txf_error *error) {
+    sqlite_db *db = new_db(out);
     TXF_RETURN_ON_ERROR(txf_sqlite_connect(&db->connection, resource, path, error));
     /* Two connections that switch a new file at once get "busy" without the handler being asked. */
     for (int tries = 0; txf_sqlite_exec(&db->connection, "PRAGMA journal_mode = WAL", error); tries++) {

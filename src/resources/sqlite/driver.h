@@ -13,8 +13,11 @@ typedef struct txf_sqlite_config {
 } txf_sqlite_config;
 
 extern const txf_dialect txf_sqlite_dialect;
+extern const struct txf_poll_dialect txf_sqlite_poll_dialect;
+extern const txf_input_type txf_sqlite_outbox_type;
 
 txf_status txf_sqlite_open(txf_db **out, txf_resource *resource, const char *path, txf_error *error);
+txf_status txf_sqlite_open_trial(txf_db **out, txf_resource *resource, txf_error *error);
 
 /* Runs the resource's schema and prepares the statements, in a transaction that is rolled back. */
 void txf_sqlite_inspect(txf_resource *resource, const txf_statement *const *statements, size_t count,

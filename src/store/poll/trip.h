@@ -1,0 +1,23 @@
+#ifndef TXF_STORE_POLL_TRIP_H
+#define TXF_STORE_POLL_TRIP_H
+
+#include "store/poll/table.h"
+
+/* The calls of one round trip. Their arguments and rows live in the arena. */
+typedef struct txf_trip {
+    txf_db *db;
+    txf_arena *arena;
+    TXF_LIST(txf_call) calls;
+} txf_trip;
+
+/* Gives the rows that the call will fill. A statement without text is left out. */
+txf_rows *txf_trip_add(txf_trip *trip, const txf_statement *statement, const txf_bytes *arguments);
+
+/* Adds calls that between them name exactly these rows, and gives the rows that they will fill. NULL ends those. */
+txf_rows **txf_trip_add_by_id(txf_trip *trip, const txf_poll_table *table, const txf_by_id *statement,
+                              const txf_round_entry *entries, size_t count);
+
+/* Empties the trip. A failure rolls back, and is an outage. */
+txf_status txf_trip_run(txf_trip *trip, txf_error *error);
+
+#endif
