@@ -51,7 +51,7 @@ def compare(name: str, only: str | None, rounds: int) -> Outcome | None:
                 (own if label == "txflow" else peers).append(result)
         if not own:
             return None
-        idle = arena.idle(workload.flow, outbox=workload.flow.name == "relay")
+        idle = arena.idle(workload.flow, outbox=workload.flow.name.startswith(("relay", "poll")))
         return Outcome(name, workload.target, own, peers, idle)
 
 

@@ -18,6 +18,9 @@ Results = Iterator[tuple[str, Throughput | Latency]]
 ORDERS_COLUMNS = "id bigint PRIMARY KEY, customer text, amount bigint, note text"
 OUTBOX_COLUMNS = """id uuid PRIMARY KEY, aggregatetype varchar(255) NOT NULL, aggregateid varchar(255) NOT NULL,
     type varchar(255) NOT NULL, payload jsonb"""
+POLLED_COLUMNS = """id bigserial PRIMARY KEY, aggregatetype text, aggregateid text, payload jsonb,
+    published boolean NOT NULL DEFAULT false"""
+PROBE_EVERY = 5000  # rows, since counting the pending ones would take the machine from the contender
 
 
 class Arena:
@@ -42,6 +45,13 @@ class Arena:
             for label, contender in field.items():
                 yield label, self._timed(contender, runs[label], count, to_table=False, to_topic=True)
 
+    def by_polling(self, field: Field, count: int, *, marked: bool) -> Results:
+        for label, contender in field.items():
+            run = self._new_run(next(self._names))
+            with self._table(run.source, POLLED_COLUMNS):
+                orders.fill_polled_outbox(self._postgres, run.source, count, marked=marked)
+                yield label, self._timed(contender, run, count, to_table=False, to_topic=True, polled=True)
+
     def latency(self, field: Field, *, outbox: bool) -> Results:
         for label, contender in field.items():
             with self._table("orders", ORDERS_COLUMNS), self._source(outbox) as source:
@@ -59,9 +69,13 @@ class Arena:
     def idle(self, flow: Flow, *, outbox: bool) -> Idle:
         """A flow that has never run before, on an empty input."""
         with self._table("orders", ORDERS_COLUMNS), self._source(outbox) as source:
+            if flow.name.startswith("poll"):
+                self._db.execute(f"ALTER TABLE {source} ADD published boolean")
             return measure_idle(functools.partial(flow.start, self._new_run(source)))
 
-    def _timed(self, contender: Contender, run: Run, count: int, *, to_table: bool, to_topic: bool) -> Throughput:
+    def _timed(
+        self, contender: Contender, run: Run, count: int, *, to_table: bool, to_topic: bool, polled: bool = False
+    ) -> Throughput:
         gauges: list[Gauge] = []
         audits: list[Gauge] = []
         if to_topic:
@@ -71,12 +85,29 @@ class Arena:
         if to_table:
             gauges.append(lambda: self._number("SELECT pg_relation_size('orders')"))
             audits.append(lambda: self._number("SELECT count(*) FROM orders"))
+        if polled:
+            gauges.append(self._cleanup_gauge(run.source, count))
+            audits.append(lambda: count - self._number(f"SELECT count(*) FROM {run.source} WHERE NOT published"))
         self._db.execute("CHECKPOINT")
         result = measure_throughput(
             lambda: contender.start(run), gauges, lambda: min(audit() for audit in audits), count, contender.warms_up
         )
         self._kafka.delete(run.out)
         return result
+
+    def _cleanup_gauge(self, table: str, count: int) -> Gauge:
+        cleaned = 0
+
+        def gauge() -> int:
+            nonlocal cleaned
+            while cleaned < count:
+                probe = min(cleaned + PROBE_EVERY, count)
+                if self._number(f"SELECT count(*) FROM {table} WHERE id = {probe - 1} AND NOT published"):
+                    break
+                cleaned = probe
+            return cleaned
+
+        return gauge
 
     def _new_run(self, source: str) -> Run:
         name = next(self._names)

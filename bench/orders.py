@@ -72,6 +72,15 @@ def fill_outbox(postgres: Postgres, table: str, count: int, per_transaction: int
             FROM generate_series(start, start + {per_transaction - 1}) n; COMMIT; END LOOP; END $$""")
 
 
+def fill_polled_outbox(postgres: Postgres, table: str, count: int, *, marked: bool) -> None:
+    with postgres.connect() as db:
+        db.execute(f"""INSERT INTO {table} SELECT n, 'order', 'c' || n % {CUSTOMERS}, {ORDER_IN_SQL}
+            FROM generate_series(0, {count - 1}) n""")
+        if marked:
+            db.execute(f"CREATE INDEX ON {table} (id) WHERE NOT published")
+        db.execute(f"ANALYZE {table}")
+
+
 def audit_topic(kafka: Kafka, topic: str) -> int:
     """Counts the committed orders; raises on a duplicate or on disorder within a key."""
     latest: dict[bytes | None, int] = {}

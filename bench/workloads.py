@@ -52,6 +52,18 @@ WORKLOADS = {
     "relay-100": Workload(
         Flow("relay"), BULK_RELAYS, partial(Arena.from_outbox, count=2_000_000, per_transaction=100), target=2
     ),
+    "poll": Workload(
+        Flow("poll"),
+        {"Spring poller, at-least-once": Java("poller", {})},
+        partial(Arena.by_polling, count=1_500_000, marked=True),
+        target=1.5,
+    ),
+    "poll-delete": Workload(
+        Flow("poll-delete"),
+        {"Spring poller, at-least-once": Java("poller", {"delete": "true"})},
+        partial(Arena.by_polling, count=2_000_000, marked=False),
+        target=2,
+    ),
     "sink": Workload(
         Flow("sink"),
         {

@@ -29,6 +29,7 @@ public class Peer {
   public static void main(String[] args) throws Exception {
     switch (args[0]) {
       case "streams" -> streams();
+      case "poller" -> poller();
       case "transform" -> {
         var producers = producers();
         var kafka = new KafkaTemplate<>(producers);
@@ -134,6 +135,24 @@ public class Peer {
     container.setConcurrency(THREADS);
     container.setBeanName(NAME);
     container.start();
+  }
+
+  /** The usual home-made relay. It is at-least-once, and sends no id header. */
+  static void poller() {
+    var db = new Database();
+    var kafka = new KafkaTemplate<>(new DefaultKafkaProducerFactory<>(clientSettings(), new ByteArraySerializer(), new ByteArraySerializer()));
+    boolean deletes = Boolean.getBoolean("delete");
+    String read = "SELECT id, aggregateid, payload FROM " + IN + (deletes ? "" : " WHERE NOT published") + " ORDER BY id LIMIT " + BATCH;
+    String clean = (deletes ? "DELETE FROM " + IN : "UPDATE " + IN + " SET published = true") + " WHERE id = ANY (?)";
+    while (true) db.txn.executeWithoutResult(s -> {
+      var ids = new ArrayList<Long>();
+      db.jdbc.query(read, row -> {
+        ids.add(row.getLong(1));
+        kafka.send(OUT, row.getBytes(2), row.getBytes(3));
+      });
+      kafka.flush();
+      db.jdbc.update(clean, (Object) ids.toArray(Long[]::new));
+    });
   }
 
   static void streams() {

@@ -1,0 +1,17 @@
+resources:
+  bus:
+    type: kafka
+    brokers: ${KAFKA}
+  shop:
+    type: postgres
+    url: ${SHOP_URL}
+
+flows:
+  relay:
+    id: ${RUN}
+    input:
+      outbox: ${SOURCE}
+      mode: poll
+      cleanup: {mark: published}
+    steps:
+      - send: ${OUT}
