@@ -181,8 +181,13 @@ def test_the_slot_of_an_idle_outbox_lets_go_of_the_wal(rig, kind):
     trial.warm_up(txflow)
     trial.world.sql("CREATE TABLE unrelated AS SELECT generate_series(1, 10000)")
     [(written,)] = trial.world.sql("SELECT pg_current_wal_lsn()")
-    has_passed = "SELECT 1 FROM pg_replication_slots WHERE database = current_database() AND confirmed_flush_lsn >= %s"
-    txflow.wait_until("the slot to advance", lambda: trial.world.sql(has_passed, written), interval=0.2)
+    has_passed = "SELECT 1 FROM pg_replication_slots WHERE database = current_database() AND restart_lsn >= %s"
+
+    def has_let_go():
+        trial.world.sql("CHECKPOINT")  # notes the running transactions, as the server does every 15 s
+        return trial.world.sql(has_passed, written)
+
+    txflow.wait_until("the slot to advance", has_let_go, interval=1)
     txflow.kill()
     trial.feed()
     trial.drain()

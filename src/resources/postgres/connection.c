@@ -86,9 +86,9 @@ static txf_status configure(txf_pg *pg, txf_error *error) {
 txf_status txf_pg_open(txf_pg *pg, txf_resource *resource, txf_pg_purpose purpose, txf_error *error) {
     const txf_pg_config *config = resource->config;
     /* The URL overrides what comes before it, but not what follows. */
-    static const char *const keys[] = {"connect_timeout",  "keepalives_idle", "keepalives_interval",
-                                       "keepalives_count", "dbname",          "application_name",
-                                       "client_encoding",  "replication",     NULL};
+    static const char *const keys[] = {
+        "connect_timeout",  "keepalives_idle", "keepalives_interval", "keepalives_count", "dbname",
+        "application_name", "client_encoding", "replication",         "password",         NULL};
     const char *values[] = {"5",
                             "10",
                             "3",
@@ -97,6 +97,7 @@ txf_status txf_pg_open(txf_pg *pg, txf_resource *resource, txf_pg_purpose purpos
                             "txflow",
                             "UTF8",
                             purpose == TXF_PG_REPLICATION ? "database" : NULL,
+                            config->password,
                             NULL};
     *pg = (txf_pg){.resource = resource, .purpose = purpose, .conn = PQconnectdbParams(keys, values, true)};
     if (!txf_pg_is_open(pg) || PQsetnonblocking(pg->conn, true)) {

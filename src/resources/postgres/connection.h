@@ -12,7 +12,7 @@
 
 typedef struct txf_pg_config {
     const char *url;
-    const char *direct_url; /* May be NULL. */
+    const char *direct_url, *password; /* May be NULL. */
     const char *schema;
     txf_time lock_timeout;
 } txf_pg_config;

@@ -3,9 +3,8 @@
 #define TXF_RESOURCES_POSTGRES_DRIVER_H
 
 #include "resources/postgres/connection.h"
+#include "resources/postgres/types.h"
 #include "store/db.h"
-
-enum { TXF_PG_BYTEA = 17 };
 
 /* What one connection knows of a statement. */
 typedef struct txf_pg_prepared {

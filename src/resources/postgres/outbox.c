@@ -39,6 +39,11 @@ static const txf_option options[] = {
      .offset = offsetof(txf_wal_config, take_over.wanted),
      .members = take_over_options,
      .doc = "The slot is another program's, and must exist at the first start. `txflow import` fills this in."},
+    {.key = "debezium",
+     .type = TXF_OPTION_SWITCH,
+     .offset = offsetof(txf_wal_config, debezium.wanted),
+     .members = txf_debezium_options,
+     .doc = "Give each row the key, body and headers that Debezium would. See [moving from Debezium](debezium.md)."},
     {0},
 };
 
@@ -48,8 +53,16 @@ static bool polls(const txf_input_spec *spec) {
 
 static txf_status validate(const txf_input_spec *spec, txf_error *error) {
     const txf_wal_config *wal = spec->config;
-    if (polls(spec) && (wal->messages || wal->take_over.wanted))
-        return txf_fail(error, TXF_INVALID, "%s needs mode: wal", wal->messages ? "messages" : "take_over");
+    const char *wal_key = wal->messages           ? "messages"
+                          : wal->take_over.wanted ? "take_over"
+                          : wal->debezium.wanted  ? "debezium"
+                                                  : NULL;
+    if (polls(spec) && wal_key)
+        return txf_fail(error, TXF_INVALID, "%s needs mode: wal", wal_key);
+    if (wal->messages && wal->debezium.wanted)
+        return txf_fail(error, TXF_INVALID, "debezium is for rows, and cannot be combined with messages");
+    if (wal->debezium.envelope.count && wal->debezium.value == TXF_CONVERT_BYTES)
+        return txf_fail(error, TXF_INVALID, "the converter bytes cannot write an envelope");
     if (polls(spec))
         return txf_poll_validate(spec, error);
     const txf_outbox_config *config = spec->config;

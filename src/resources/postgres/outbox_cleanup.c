@@ -32,7 +32,7 @@ void txf_wal_cleanup_add(txf_wal_cleanup *cleanup, txf_bytes id, txf_position po
         return;
     if (cleanup->waiting.count == 0)
         cleanup->due_at = txf_now(cleanup->slot->spec.resource->host) + LONGEST_WAIT;
-    *TXF_APPEND(cleanup->waiting) = (struct txf_waiting_row){position, cleanup->ids.size};
+    *TXF_APPEND(cleanup->waiting) = (txf_waiting_row){position, cleanup->ids.size};
     txf_buffer_add_text(&cleanup->ids, ",\"");
     for (size_t i = 0; i < id.size; i++) {
         if (id.data[i] == '"' || id.data[i] == '\\')

@@ -7,16 +7,17 @@
 
 #include "resources/postgres/slot.h"
 
+typedef struct txf_waiting_row {
+    txf_position position;
+    size_t offset; /* In `ids`. */
+} txf_waiting_row;
+
 typedef struct txf_wal_cleanup {
     txf_slot *slot;
     bool wanted, failed;
     txf_position done;
     txf_buffer ids; /* The elements of an array, each with a comma before it. */
-    TXF_LIST(struct txf_waiting_row {
-        txf_position position;
-        size_t offset; /* In `ids`. */
-    })
-    waiting;
+    TXF_LIST(txf_waiting_row) waiting;
     txf_time due_at;
 } txf_wal_cleanup;
 

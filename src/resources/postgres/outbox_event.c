@@ -16,6 +16,11 @@ txf_status txf_event_of_row(txf_message *out, const txf_slot *slot, const txf_la
         event->id = event->values[layout->id];
     if (layout->flaw)
         return TXF_OK;
+    if (layout->schemas) {
+        if (txf_debezium_shape(out, slot, arena, error))
+            event->flaw = txf_arena_clone(arena, error, sizeof *error);
+        return TXF_OK;
+    }
     out->key = txf_column_bytes(&columns[layout->key], event->values[layout->key], arena);
     out->raw = txf_column_bytes(&columns[layout->payload], event->values[layout->payload], arena);
     return TXF_OK;
@@ -45,20 +50,18 @@ void txf_event_of_content(txf_message *out, const txf_slot *slot, txf_bytes cont
     *out = (txf_message){.raw = content, .native = event};
     txf_json json;
     txf_error error;
-    event->unreadable = parse_content(&json, event, slot, arena, &error) != TXF_OK;
-    if (event->unreadable)
+    if (parse_content(&json, event, slot, arena, &error)) {
+        event->flaw = txf_arena_clone(arena, &error, sizeof error);
         return;
+    }
     event->id = member(&json, txf_bytes_of(config->id), arena).text;
     out->key = member(&json, txf_bytes_of(config->key), arena).text;
     out->raw = member(&json, txf_bytes_of(config->payload), arena).text;
 }
 
-txf_status txf_event_check(const txf_event *event, const txf_slot *slot, txf_arena *arena, txf_error *error) {
-    txf_json json;
-    return event->unreadable ? parse_content(&json, event, slot, arena, error) : TXF_OK;
-}
-
 txf_headers txf_event_headers(const txf_event *event, txf_arena *arena) {
+    if (event->headers.count)
+        return event->headers;
     txf_header id = {TXF_LITERAL("id"), event->id};
     return (txf_headers){txf_arena_clone(arena, &id, sizeof id), 1};
 }
@@ -75,5 +78,8 @@ txf_value txf_event_field(const txf_event *event, const txf_slot *slot, txf_byte
     size_t place = txf_relation_find(relation, name);
     if (place == relation->column_count)
         return TXF_MISSING_VALUE;
+    const char *timestamp = txf_slot_wal_config(slot)->debezium.timestamp;
+    if (timestamp && txf_bytes_is(name, timestamp))
+        return txf_debezium_milliseconds(event->values[place], arena);
     return txf_column_value(&relation->columns[place], event->values[place], arena);
 }

@@ -11,7 +11,8 @@ typedef struct txf_layout {
     txf_bytes message;
     txf_relation relation;
     size_t id, key, payload;
-    txf_error *flaw; /* Why no message can be made of its rows, or NULL. */
+    txf_connect_schema *schemas; /* By column, under `debezium`. */
+    txf_error *flaw;             /* Why no message can be made of its rows, or NULL. */
 } txf_layout;
 
 typedef struct txf_layouts {
@@ -22,12 +23,14 @@ typedef struct txf_layouts {
 /* outbox_layout.c. Takes in a relation message, unless it is another table's. */
 txf_status txf_layouts_learn(txf_layouts *layouts, txf_slot *slot, txf_bytes message, txf_error *error);
 const txf_layout *txf_layouts_find(const txf_layouts *layouts, uint32_t relation); /* Or NULL. */
+txf_status txf_layout_lacks(const txf_slot *slot, const char *column, txf_error *error);
 
 /* A message's `native`. */
 typedef struct txf_event {
     const txf_layout *layout; /* NULL for a logical message, whose one value is its content. */
     txf_witness transaction;
-    bool unreadable;
+    txf_error *flaw;     /* Why it cannot be handled, or NULL. */
+    txf_headers headers; /* If there are more than the id. */
     txf_bytes id;
     txf_bytes values[];
 } txf_event;
@@ -39,7 +42,6 @@ txf_status txf_event_of_row(txf_message *out, const txf_slot *slot, const txf_la
                             txf_arena *arena, txf_error *error);
 void txf_event_of_content(txf_message *out, const txf_slot *slot, txf_bytes content, txf_arena *arena);
 
-txf_status txf_event_check(const txf_event *event, const txf_slot *slot, txf_arena *arena, txf_error *error);
 txf_headers txf_event_headers(const txf_event *event, txf_arena *arena);
 txf_value txf_event_field(const txf_event *event, const txf_slot *slot, txf_bytes name, txf_arena *arena);
 

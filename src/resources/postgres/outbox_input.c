@@ -137,8 +137,12 @@ static txf_status reached_goal(txf_input *input, bool *reached, txf_error *error
 
 static txf_status decode(const txf_input *input, const txf_message *message, txf_json *body, txf_arena *arena,
                          txf_error *error) {
-    (void)body;
-    return txf_event_check(message->native, ((const outbox *)input)->slot, arena, error);
+    (void)input, (void)body, (void)arena;
+    const txf_event *event = message->native;
+    if (!event->flaw)
+        return TXF_OK;
+    *error = *event->flaw;
+    return error->status;
 }
 
 static txf_headers headers(const txf_input *input, const txf_message *message, txf_arena *arena) {

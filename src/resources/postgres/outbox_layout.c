@@ -42,17 +42,20 @@ static txf_status resolve_domain(txf_slot *slot, txf_column *column, txf_error *
     return TXF_OK;
 }
 
+txf_status txf_layout_lacks(const txf_slot *slot, const char *column, txf_error *error) {
+    txf_error_set(error, TXF_STOP, "", "table \"%s\" had no column \"%s\" when the next row was written",
+                  slot->spec.name, column);
+    return txf_error_hint(error, "Name the columns that it had then in the flow's input, and start the flow again.");
+}
+
 static txf_status find_columns(txf_layout *layout, const txf_slot *slot, txf_error *error) {
     const txf_outbox_config *config = txf_slot_config(slot);
     const char *names[] = {config->id, config->key, config->payload};
     size_t *places[] = {&layout->id, &layout->key, &layout->payload};
     for (size_t i = 0; i < TXF_COUNT(names); i++) {
         *places[i] = txf_relation_find(&layout->relation, txf_bytes_of(names[i]));
-        if (*places[i] == layout->relation.column_count) {
-            txf_error_set(error, TXF_STOP, "", "table \"%s\" had no column \"%s\" when the next row was written",
-                          slot->spec.name, names[i]);
-            return txf_error_hint(error, "Under `columns`, name those that it had then, and start the flow again.");
-        }
+        if (*places[i] == layout->relation.column_count)
+            return txf_layout_lacks(slot, names[i], error);
     }
     return TXF_OK;
 }
@@ -77,6 +80,8 @@ txf_status txf_layouts_learn(txf_layouts *layouts, txf_slot *slot, txf_bytes mes
         if (learnt->relation.columns[i].type >= FIRST_USER_TYPE)
             TXF_RETURN_ON_ERROR(resolve_domain(slot, &learnt->relation.columns[i], error));
     txf_status status = find_columns(learnt, slot, error);
+    if (status == TXF_OK && txf_slot_wal_config(slot)->debezium.wanted)
+        status = txf_debezium_describe(learnt, slot, &layouts->arena, error);
     if (status != TXF_OK && status != TXF_STOP)
         return status;
     if (status == TXF_STOP) /* It matters only if a row comes that has not been handled. */

@@ -3,19 +3,6 @@
 #include "base/text.h"
 #include "message/json.h"
 
-enum {
-    BOOL = 16,
-    BYTEA = 17,
-    INT8 = 20,
-    INT2 = 21,
-    INT4 = 23,
-    JSON = 114,
-    FLOAT4 = 700,
-    FLOAT8 = 701,
-    NUMERIC = 1700,
-    JSONB = 3802
-};
-
 bool txf_pgoutput_change(txf_change *out, txf_bytes message) {
     txf_reader reader = {.rest = message};
     *out = (txf_change){0};
@@ -93,7 +80,7 @@ size_t txf_relation_find(const txf_relation *relation, txf_bytes name) {
 }
 
 txf_bytes txf_column_bytes(const txf_column *column, txf_bytes text, txf_arena *arena) {
-    if (column->type != BYTEA || !txf_bytes_start_with(text, TXF_LITERAL("\\x")))
+    if (column->type != TXF_PG_BYTEA || !txf_bytes_start_with(text, TXF_LITERAL("\\x")))
         return text;
     size_t size = text.size / 2 - 1;
     char *bytes = txf_arena_take(arena, size);
@@ -104,10 +91,10 @@ txf_bytes txf_column_bytes(const txf_column *column, txf_bytes text, txf_arena *
 
 txf_value txf_column_value(const txf_column *column, txf_bytes text, txf_arena *arena) {
     uint32_t type = column->type;
-    if (text.data && type == BOOL)
+    if (text.data && type == TXF_PG_BOOL)
         return txf_boolean_value(txf_bytes_is(text, "t"));
-    bool like_json = type == INT2 || type == INT4 || type == INT8 || type == FLOAT4 || type == FLOAT8 ||
-                     type == NUMERIC || type == JSON || type == JSONB;
+    bool like_json = type == TXF_PG_INT2 || type == TXF_PG_INT4 || type == TXF_PG_INT8 || type == TXF_PG_FLOAT4 ||
+                     type == TXF_PG_FLOAT8 || type == TXF_PG_NUMERIC || type == TXF_PG_JSON || type == TXF_PG_JSONB;
     txf_json json;
     txf_error error; /* NaN, for one, stays a string. */
     if (text.data && like_json && txf_json_parse(&json, text, arena, &error) == TXF_OK)

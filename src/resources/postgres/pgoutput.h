@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "message/value.h"
+#include "resources/postgres/types.h"
 
 typedef struct txf_column {
     txf_bytes name;

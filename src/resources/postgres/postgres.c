@@ -15,6 +15,10 @@ static const txf_option options[] = {
      .type = TXF_OPTION_TEXT,
      .offset = offsetof(txf_pg_config, direct_url),
      .doc = "The same database and role without the pooler, for reading the WAL."},
+    {.key = "password",
+     .type = TXF_OPTION_TEXT,
+     .offset = offsetof(txf_pg_config, password),
+     .doc = "In place of one in the URL. It needs no escapes."},
     TXF_DATABASE_OPTIONS(txf_pg_config),
     {0},
 };

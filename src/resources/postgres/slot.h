@@ -2,6 +2,7 @@
 #ifndef TXF_RESOURCES_POSTGRES_SLOT_H
 #define TXF_RESOURCES_POSTGRES_SLOT_H
 
+#include "resources/postgres/debezium.h"
 #include "resources/postgres/driver.h"
 #include "store/lease.h"
 #include "store/outbox.h"
@@ -24,6 +25,7 @@ typedef struct txf_wal_config {
     txf_outbox_config outbox;
     const char *messages; /* A prefix, or NULL. */
     txf_take_over take_over;
+    txf_debezium_config debezium;
 } txf_wal_config;
 
 typedef struct txf_outbox_table {

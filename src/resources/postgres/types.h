@@ -1,0 +1,23 @@
+/* The OIDs of PostgreSQL's own types. */
+#ifndef TXF_RESOURCES_POSTGRES_TYPES_H
+#define TXF_RESOURCES_POSTGRES_TYPES_H
+
+enum {
+    TXF_PG_BOOL = 16,
+    TXF_PG_BYTEA = 17,
+    TXF_PG_INT8 = 20,
+    TXF_PG_INT2 = 21,
+    TXF_PG_INT4 = 23,
+    TXF_PG_JSON = 114,
+    TXF_PG_XML = 142,
+    TXF_PG_FLOAT4 = 700,
+    TXF_PG_FLOAT8 = 701,
+    TXF_PG_DATE = 1082,
+    TXF_PG_TIMESTAMP = 1114,
+    TXF_PG_TIMESTAMPTZ = 1184,
+    TXF_PG_NUMERIC = 1700,
+    TXF_PG_UUID = 2950,
+    TXF_PG_JSONB = 3802,
+};
+
+#endif
