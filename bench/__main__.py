@@ -6,9 +6,7 @@ from contextlib import ExitStack
 
 from bench.arena import Arena
 from bench.contenders import Contender
-from bench.latency import Latency
-from bench.report import Outcome, print_report, print_run
-from bench.throughput import Throughput
+from bench.report import Outcome, Result, print_report, print_run
 from bench.workloads import ALL_WORKLOADS, DEFAULT_WORKLOADS, DUELS, WORKLOADS
 from testbed.servers import Kafka, Postgres
 
@@ -41,8 +39,8 @@ def compare(name: str, only: str | None, rounds: int) -> Outcome | None:
         field["txflow"] = workload.flow
     for contender in field.values():
         contender.install()
-    own: list[Throughput | Latency] = []
-    peers: list[Throughput | Latency] = []
+    own: list[Result] = []
+    peers: list[Result] = []
     with Kafka(benchmark=True) as kafka, Postgres(benchmark=True) as postgres:
         arena = Arena(kafka, postgres)
         for _ in range(rounds):
@@ -57,8 +55,8 @@ def compare(name: str, only: str | None, rounds: int) -> Outcome | None:
 
 def duel(name: str, only: str | None, rounds: int) -> Outcome | None:
     """Like `compare`, for a workload that has a baseline in place of peers."""
-    own: list[Throughput | Latency] = []
-    baseline: list[Throughput | Latency] = []
+    own: list[Result] = []
+    baseline: list[Result] = []
     with ExitStack() as cleanup:
         workload = DUELS[name](cleanup)
         for _ in range(rounds):

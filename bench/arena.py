@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from bench import orders
 from bench.contenders import Contender, Flow, Run
 from bench.idle import Idle, measure_idle
-from bench.latency import Latency, measure_latency
+from bench.latency import measure_latency
+from bench.report import Result
 from bench.throughput import Gauge, Throughput, measure_throughput
+from bench.writers import SECONDS, Slowdown, Writers, measure_beside
 from testbed.servers import Kafka, Postgres
 
 Field = Mapping[str, Contender]
-Results = Iterator[tuple[str, Throughput | Latency]]
+Results = Iterator[tuple[str, Result]]
 
 ORDERS_COLUMNS = "id bigint PRIMARY KEY, customer text, amount bigint, note text"
 OUTBOX_COLUMNS = """id uuid PRIMARY KEY, aggregatetype varchar(255) NOT NULL, aggregateid varchar(255) NOT NULL,
@@ -51,6 +53,31 @@ class Arena:
             with self._table(run.source, POLLED_COLUMNS):
                 orders.fill_polled_outbox(self._postgres, run.source, count, marked=marked)
                 yield label, self._timed(contender, run, count, to_table=False, to_topic=True, polled=True)
+
+    def beside_writers(self, field: Field) -> Results:
+        for label, contender in field.items():
+            with self._table("orders", ORDERS_COLUMNS), self._source(outbox=True) as table:
+                result = self._slowdown(contender, self._new_run(table))
+            yield label, result
+
+    def _slowdown(self, contender: Contender, run: Run) -> Slowdown:
+        """The writers run alone before and after, since their tables grow meanwhile."""
+        writers = Writers(self._postgres, run.source, run.dir)
+        _, before = writers.write(SECONDS)
+        self._db.execute(f"TRUNCATE orders, {run.source}")
+        contender.claim_slot(run)
+        relay = contender.start(run)
+        try:
+            beside, behind_s, count = measure_beside(
+                writers, relay, lambda: sum(self._kafka.end_offsets(run.out).values())
+            )
+        finally:
+            relay.kill()
+        self._postgres.drop_slots()
+        _, after = writers.write(SECONDS)
+        if (published := orders.audit_topic(self._kafka, run.out)) != count:
+            raise AssertionError(f"{count} rows were written, and {published} published")
+        return Slowdown((before + after) / 2, beside, behind_s)
 
     def latency(self, field: Field, *, outbox: bool) -> Results:
         for label, contender in field.items():

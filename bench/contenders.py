@@ -1,8 +1,6 @@
 """How to start txflow and its peers. Each runs in a fresh folder until it is killed."""
 
 import functools
-import http.client
-import json
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -11,10 +9,11 @@ from pathlib import Path
 
 from testbed import ROOT
 from testbed.child import Child
-from testbed.jvm import QUIET, class_path, jdk_program, write_properties
-from testbed.ports import LOOPBACK, reserve_port
+from testbed.jvm import QUIET, class_path, jdk_program
+from testbed.ports import LOOPBACK
 from testbed.process import Txflow, drain, txflow_program
 from testbed.servers import Kafka, Postgres
+from testbed.servers.connect import Connect, debezium_jars, outbox_connector
 
 HERE = ROOT / "bench"
 JVM_OPTIONS = ["-Xms1g", "-Xmx2g", "-XX:+UseParallelGC", QUIET]
@@ -115,12 +114,8 @@ class Debezium(Contender):
     settings: Mapping[str, object]
     exactly_once: bool
 
-    @staticmethod
-    def jars() -> str:
-        return class_path(HERE / "debezium" / "pom.xml")
-
     def install(self) -> None:
-        self.jars()
+        debezium_jars()
 
     def claim_slot(self, run: Run) -> None:
         with run.postgres.connect() as db:
@@ -128,56 +123,7 @@ class Debezium(Contender):
             db.execute("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", [run.name])
 
     def start(self, run: Run) -> Child:
-        port = reserve_port()
-        config = write_properties(run.dir / "worker.properties", self._worker(run, port))
-        process = run.start_java("-cp", self.jars(), "org.apache.kafka.connect.cli.ConnectDistributed", config)
-        process.wait_until("Kafka Connect to accept the connector", lambda: self._submit(run, port))
-        return process
-
-    def _worker(self, run: Run, port: int) -> dict[str, object]:
-        settings: dict[str, object] = {
-            "bootstrap.servers": run.kafka.brokers,
-            "group.id": run.name,
-            "listeners": f"http://{LOOPBACK}:{port}",
-            "key.converter": "org.apache.kafka.connect.storage.StringConverter",
-            "value.converter": "org.apache.kafka.connect.storage.StringConverter",
-            "plugin.discovery": "service_load",
-            "exactly.once.source.support": "enabled" if self.exactly_once else "disabled",
-            "offset.storage.partitions": 1,
-            "status.storage.partitions": 1,
-        }
-        for store in ("config", "offset", "status"):
-            settings |= {f"{store}.storage.topic": f"{run.name}-{store}", f"{store}.storage.replication.factor": 1}
-        return settings
-
-    def _connector(self, run: Run) -> dict[str, object]:
-        return {
-            "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
-            "database.hostname": LOOPBACK,
-            "database.port": run.postgres.port,
-            "database.user": "postgres",
-            "database.password": "",
-            "database.dbname": "postgres",
-            "topic.prefix": run.name,
-            "plugin.name": "pgoutput",
-            "slot.name": run.name,
-            "publication.name": run.name,
-            "publication.autocreate.mode": "disabled",
-            "table.include.list": f"public.{run.source}",
-            "snapshot.mode": "no_data",
-            "transforms": "outbox",
-            "transforms.outbox.type": "io.debezium.transforms.outbox.EventRouter",
-            "transforms.outbox.route.topic.replacement": run.out,
-            **self.settings,
-        }
-
-    def _submit(self, run: Run, port: int) -> bool:
-        body = json.dumps({key: str(value) for key, value in self._connector(run).items()})
-        rest = http.client.HTTPConnection(LOOPBACK, port, timeout=60)
-        try:
-            rest.request("PUT", f"/connectors/{run.name}/config", body, {"Content-Type": "application/json"})
-            return rest.getresponse().status < http.HTTPStatus.MULTIPLE_CHOICES
-        except OSError:
-            return False
-        finally:
-            rest.close()
+        connect = Connect(run.kafka, run.name, run.dir, JVM_OPTIONS, exactly_once=self.exactly_once)
+        connector = outbox_connector(run.postgres, "postgres", run.name, run.source)
+        connect.submit(run.name, {**connector, "transforms.outbox.route.topic.replacement": run.out, **self.settings})
+        return connect.process

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from bench.idle import Idle
 from bench.latency import Latency
 from bench.throughput import Throughput
+from bench.writers import Slowdown
+
+Result = Throughput | Latency | Slowdown
 
 PEAK_LIMIT_MB = 250
 IDLE_LIMIT_MB = 30
@@ -15,13 +18,13 @@ READY_LIMIT_S = 2
 class Outcome:
     workload: str
     target: float | None
-    own: list[Throughput | Latency]
-    peers: list[Throughput | Latency]
+    own: list[Result]
+    peers: list[Result]
     idle: Idle
 
     @property
     def ratio(self) -> float | None:
-        """Of the best rounds: messages a second, or the inverse of the p99 delay."""
+        """Of the best rounds: messages a second, or the inverse of the p99 delay or of the slowdown."""
         return max(r.score for r in self.own) / max(r.score for r in self.peers) if self.peers else None
 
     @property
@@ -55,7 +58,7 @@ def _cell(value: float | None, pattern: str) -> str:
     return "-" if value is None else pattern.format(value)
 
 
-def print_run(workload: str, contender: str, result: Throughput | Latency) -> None:
+def print_run(workload: str, contender: str, result: Result) -> None:
     print(f"{workload:18}{contender:37}{result}", flush=True)
 
 

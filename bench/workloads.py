@@ -52,6 +52,12 @@ WORKLOADS = {
     "relay-100": Workload(
         Flow("relay"), BULK_RELAYS, partial(Arena.from_outbox, count=2_000_000, per_transaction=100), target=2
     ),
+    "relay-writers": Workload(
+        Flow("relay"),
+        {**BULK_RELAYS, "Debezium, at-least-once, defaults": Debezium({}, exactly_once=False)},
+        Arena.beside_writers,
+        target=1,
+    ),
     "poll": Workload(
         Flow("poll"),
         {"Spring poller, at-least-once": Java("poller", {})},

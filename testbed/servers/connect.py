@@ -4,7 +4,6 @@ import http.client
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from testbed import ROOT
 from testbed.child import Child
@@ -65,16 +64,20 @@ class Connect:
             settings |= {f"{store}.storage.topic": f"{name}-{store}", f"{store}.storage.replication.factor": 1}
         config = write_properties(folder / "worker.properties", settings)
         java = [jdk_program("java"), *jvm_options, "-cp", debezium_jars()]
-        self.process = Child([*java, "org.apache.kafka.connect.cli.ConnectDistributed", config], folder / "log", cwd=folder)
+        self.process = Child(
+            [*java, "org.apache.kafka.connect.cli.ConnectDistributed", config], folder / "log", cwd=folder
+        )
 
-    def request(self, method: str, path: str, body: object = None) -> Any:
+    def request(self, method: str, path: str, body: object = None) -> object:
         """Tries until the worker accepts it, and gives the answer."""
         answers = []
 
         def is_accepted() -> bool:
             rest = http.client.HTTPConnection(LOOPBACK, self._port, timeout=60)
             try:
-                rest.request(method, path, None if body is None else json.dumps(body), {"Content-Type": "application/json"})
+                rest.request(
+                    method, path, None if body is None else json.dumps(body), {"Content-Type": "application/json"}
+                )
                 response = rest.getresponse()
                 answers.append(response.read())
             except OSError:

@@ -42,12 +42,16 @@ def test_each_converters_bytes(shop):
         options = {**options, **PLAIN, "snapshot.mode": "initial"}
         shop.drain(imported(shop, connector(shop, options, name=str(number))))
     assert [(r.key().decode(), r.value() and r.value().decode(), r.headers()) for r in shop.read("order")] == [
-        (key, value, [("id", row)]) for _, key, *values in cases for row, value in zip([b"1", b"2"], values, strict=True)
+        (key, value, [("id", row)])
+        for _, key, *values in cases
+        for row, value in zip([b"1", b"2"], values, strict=True)
     ]
 
 
 def test_a_password_becomes_a_variable(shop):
-    config = connector(shop, {"database.password": "hunter22", "producer.override.sasl.jaas.config": 'password="hunter23"'})
+    config = connector(
+        shop, {"database.password": "hunter22", "producer.override.sasl.jaas.config": 'password="hunter23"'}
+    )
     result = run_import(shop, config)
     assert "hunter" not in result.stdout + result.stderr
     assert "password: ${DATABASE_PASSWORD}" in result.stdout and "${KAFKA_PASSWORD}" in result.stdout
@@ -88,7 +92,9 @@ def test_regular_expressions_route_as_in_python(shop):
     atoms = ["a", "b", ".", r"\.", r"\d", r"\w", "[a-b]", "[^a_]", r"[\d.-]", "-", "_"]
 
     def some_regex():
-        pieces = [rng.choice(atoms) + rng.choice(["", "", "*", "+", "?", "*?", "+?"]) for _ in range(rng.randrange(2, 4))]
+        pieces = [
+            rng.choice(atoms) + rng.choice(["", "", "*", "+", "?", "*?", "+?"]) for _ in range(rng.randrange(2, 4))
+        ]
         return f"(?<first>{pieces[0]})({''.join(pieces[1:])}){rng.choice(['', '$'])}"
 
     values = ["".join(rng.choices("ab1._-", k=rng.randrange(1, 5))) for _ in range(200)]
@@ -101,7 +107,9 @@ def test_regular_expressions_route_as_in_python(shop):
     shop.sql("INSERT INTO outbox (aggregatetype, aggregateid) SELECT unnest(%s::text[]), 'k'", values)
     shop.drain(shop.flow_file(f"flows:\n  @relay:\n    input: {{outbox: outbox}}\n    steps:\n{steps}"))
     compiled = [re.compile(regex.replace("(?<", "(?P<")) for regex in regexes]
-    expected = [each.sub(r"x\1-\2.", value, 1) if each.fullmatch(value) else value for value in values for each in compiled]
+    expected = [
+        each.sub(r"x\1-\2.", value, 1) if each.fullmatch(value) else value for value in values for each in compiled
+    ]
     assert [record.value().decode() for record in shop.read("order")] == expected
 
 

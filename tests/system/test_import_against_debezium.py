@@ -36,7 +36,8 @@ TABLE = """
         payload jsonb, plain text, blob bytea, seq bigserial, part integer, small smallint DEFAULT -3, flag boolean,
         fraction float8, single float4, price numeric(20, 3), at timestamp, at_ms timestamp(3), zoned timestamptz,
         zoned_ms timestamptz(3), day date, mood mood, label label, code char(4), status text DEFAULT 'it''s new',
-        created timestamptz NOT NULL DEFAULT now(), stamped timestamp DEFAULT CURRENT_TIMESTAMP, cost numeric(6, 2) DEFAULT 1.5)
+        created timestamptz NOT NULL DEFAULT now(), stamped timestamp DEFAULT CURRENT_TIMESTAMP,
+        cost numeric(6, 2) DEFAULT 1.5)
 """
 COLUMNS = "plain blob seq part small flag fraction single price at at_ms zoned zoned_ms day mood label code status"
 COLUMNS += " created stamped cost"
@@ -180,7 +181,9 @@ def test_the_records_are_those_of_debezium(world, start_connect):
     rng = random.Random(SEED)
     with world.connect() as db:
         for row in (some_row(rng) for _ in range(ROWS)):
-            db.execute(f"INSERT INTO outbox ({', '.join(row)}) VALUES ({', '.join(['%s'] * len(row))})", [*row.values()])
+            db.execute(
+                f"INSERT INTO outbox ({', '.join(row)}) VALUES ({', '.join(['%s'] * len(row))})", [*row.values()]
+            )
 
     def records(case):
         names = ["order" if topic == "order" else world.named(topic) for topic in topics[case]]
