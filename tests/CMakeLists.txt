@@ -35,7 +35,8 @@ target_link_libraries(fakes PUBLIC libtxflow PkgConfig::CMOCKA)
 
 add_executable(test_sim sim/test_sim.c sim/audit.c sim/cluster.c sim/scenario.c)
 target_link_libraries(test_sim PRIVATE fakes)
-foreach(part topic_to_both topic_to_topic lane_to_topic lane_to_database random audit)
+foreach(part topic_to_both topic_to_topic lane_to_topic lane_to_database poll_to_topic poll_to_database
+             random audit)
   add_test(NAME sim/${part} COMMAND test_sim ${part}*)
   # With the default of 256 MB, most of the time would go on touching fresh memory.
   set_tests_properties(sim/${part} PROPERTIES ENVIRONMENT ASAN_OPTIONS=quarantine_size_mb=4)

@@ -1,6 +1,7 @@
 #include "cluster.h"
 
 #include "audit.h"
+#include "fake_poll.h"
 #include "listener/publisher.h"
 #include "random.h"
 #include "store/journal.h"
@@ -47,8 +48,8 @@ static txf_input *plan_flow(instance *self, const sim_shape *shape) {
     txf_error error;
     txf_status status = txf_plan_make(&self->plan, &needs, &error);
     TXF_CHECK(status == TXF_OK);
-    return source->type->inputs[0]->open(
-        &(txf_input_spec){.resource = source, .flow = needs.flow, .decides = self->plan.decider == source});
+    txf_input_spec spec = {.resource = source, .flow = needs.flow, .decides = self->plan.decider == source};
+    return shape->polled ? fake_poll_open(spec) : source->type->inputs[0]->open(&spec);
 }
 
 static void start_instance(cluster *self) {

@@ -1,8 +1,7 @@
 /* What each statement does. store/db.h gives their parameters and columns. */
 #include "fake_db.h"
 
-#include "base/text.h"
-#include "world.h"
+#include "fake_poll.h"
 
 const txf_dialect fake_dialect = {
     .create_tables = "create_tables",
@@ -26,69 +25,13 @@ const txf_dialect fake_dialect = {
     .journal_depth = {"journal_depth", "t"},
     .take_lease = {"take_lease", "ttt"},
     .drop_lease = {"drop_lease", "tt"},
+    .poll = &fake_poll_dialect,
 };
 
 const txf_statement fake_insert_item = {"INSERT INTO items (key, value, parent) VALUES ($1, $2, $3)", "ttt",
                                         "flow.yaml:1:1"};
 const txf_statement fake_read_bookmark = {"read_bookmark", "t"};
 const txf_statement fake_write_bookmark = {"write_bookmark", "tttt"};
-
-enum { MOST_CELLS = 256 };
-
-typedef struct query {
-    fake_backend *backend;
-    sim_world *world;
-    const txf_bytes *arguments;
-    txf_rows *rows;
-    txf_arena *arena;
-    txf_error *error; /* Its status says whether the statement failed. */
-} query;
-
-static int64_t integer(const query *q, size_t index) {
-    int64_t value = 0;
-    bool parsed = txf_parse_integer(q->arguments[index], &value);
-    TXF_CHECK(parsed);
-    return value;
-}
-
-static txf_bytes stored(const query *q, size_t index) {
-    return txf_arena_copy(&q->world->arena, q->arguments[index]);
-}
-
-static txf_bytes cell(const query *q, int64_t value) {
-    return txf_arena_integer(q->arena, value);
-}
-
-static void add_row(const query *q, const txf_bytes *cells, size_t count) {
-    txf_rows *rows = q->rows;
-    if (!rows->cells)
-        rows->cells = txf_arena_take(q->arena, MOST_CELLS * sizeof *cells);
-    TXF_CHECK((rows->count + 1) * count <= MOST_CELLS);
-    for (size_t i = 0; i < count; i++)
-        rows->cells[rows->count * count + i] =
-            (txf_bytes){cells[i].data ? txf_arena_text(q->arena, cells[i]) : NULL, cells[i].size};
-    rows->columns = count;
-    rows->count++;
-}
-
-#define GIVE(q, ...) add_row(q, (txf_bytes[]){__VA_ARGS__}, sizeof((txf_bytes[]){__VA_ARGS__}) / sizeof(txf_bytes))
-
-/* Most keys are the statement's first two parameters. */
-static fake_key key_in(const query *q, fake_table table, int64_t seq) {
-    return (fake_key){table, q->arguments[0], q->arguments[1], seq};
-}
-
-static fake_row *upsert(const query *q, fake_key key) {
-    fake_row *row = fake_lock(q->backend, key);
-    row->deleted = false;
-    return row;
-}
-
-static fake_row *insert(const query *q, fake_key key) {
-    if (!fake_lock(q->backend, key)->deleted)
-        txf_error_set(q->error, TXF_FAILED, TXF_SQLSTATE_DUPLICATE, "duplicate key");
-    return upsert(q, key);
-}
 
 static void has_tables(const query *q) {
     if (q->world->tables.created)
@@ -286,9 +229,12 @@ txf_status fake_execute(fake_backend *backend, const txf_call *call, txf_rows *r
     size_t i = 0;
     while (i < TXF_COUNT(meanings) && meanings[i].statement != call->statement)
         i++;
-    TXF_CHECK(i < TXF_COUNT(meanings)); /* A statement that is new in the dialect needs a meaning here. */
     *rows = (txf_rows){0};
     error->status = TXF_OK;
-    meanings[i].run(&(query){backend, backend->world, call->arguments, rows, arena, error});
+    query q = {backend, backend->world, call->arguments, rows, arena, error};
+    if (i < TXF_COUNT(meanings))
+        meanings[i].run(&q);
+    bool known = i < TXF_COUNT(meanings) || fake_poll_execute(&q, call->statement);
+    TXF_CHECK(known); /* A statement that is new in the dialect needs a meaning here. */
     return error->status;
 }

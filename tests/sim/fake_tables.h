@@ -17,6 +17,8 @@ typedef enum fake_table {
     TABLE_DEAD_LETTER,
     TABLE_LEASE,
     TABLE_BOOKMARK,
+    TABLE_POLL,
+    TABLE_EVENT,
     TABLE_USER
 } fake_table;
 

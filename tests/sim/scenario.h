@@ -29,6 +29,7 @@ typedef struct sim_shape {
     bool from_topic;  /* Or from one leased lane. */
     bool to_database; /* With dedupe. */
     bool to_topic;
+    bool polled; /* The leased lane is a polled table. */
 } sim_shape;
 
 typedef struct sim_scenario {

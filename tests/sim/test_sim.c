@@ -10,7 +10,7 @@
 
 enum { DEFAULT_SEEDS = 2000, MOST_REPORTS = 3 };
 
-enum { TOPIC_TO_BOTH, TOPIC_TO_TOPIC, LANE_TO_TOPIC, LANE_TO_DATABASE, LANE_TO_BOTH };
+enum { TOPIC_TO_BOTH, TOPIC_TO_TOPIC, LANE_TO_TOPIC, LANE_TO_DATABASE, LANE_TO_BOTH, POLL_TO_TOPIC, POLL_TO_DATABASE };
 
 static const sim_shape shapes[] = {
     [TOPIC_TO_BOTH] = {"topic to database and topic", .from_topic = true, .to_database = true, .to_topic = true},
@@ -18,6 +18,8 @@ static const sim_shape shapes[] = {
     [LANE_TO_TOPIC] = {"one lane to topic", .to_topic = true},
     [LANE_TO_DATABASE] = {"one lane to database", .to_database = true},
     [LANE_TO_BOTH] = {"one lane to database and topic", .to_database = true, .to_topic = true},
+    [POLL_TO_TOPIC] = {"polled table to topic", .to_topic = true, .polled = true},
+    [POLL_TO_DATABASE] = {"polled table to database", .to_database = true, .polled = true},
 };
 
 typedef struct tally {
@@ -124,7 +126,7 @@ static void audit_notices_a_missing_fence(void **state) {
         sim_fence fence;
     } cases[] = {
         {TOPIC_TO_BOTH, FENCE_POSITION}, {TOPIC_TO_BOTH, FENCE_PRODUCER},    {TOPIC_TO_TOPIC, FENCE_GENERATION},
-        {LANE_TO_TOPIC, FENCE_PRODUCER}, {LANE_TO_DATABASE, FENCE_POSITION},
+        {LANE_TO_TOPIC, FENCE_PRODUCER}, {LANE_TO_DATABASE, FENCE_POSITION}, {POLL_TO_TOPIC, FENCE_POLL},
     };
     for (size_t i = 0; i < TXF_COUNT(cases); i++) {
         /* Dedupe would hide a good message that ran twice, but not a dead letter. */
@@ -153,6 +155,8 @@ int main(int argc, char **argv) {
         SWEEPS("topic_to_topic", TOPIC_TO_TOPIC),
         SWEEPS("lane_to_topic", LANE_TO_TOPIC),
         SWEEPS("lane_to_database", LANE_TO_DATABASE),
+        SWEEPS("poll_to_topic", POLL_TO_TOPIC),
+        SWEEPS("poll_to_database", POLL_TO_DATABASE),
         cmocka_unit_test(random_runs_with_several_faults),
         cmocka_unit_test(audit_notices_a_missing_fence),
     };

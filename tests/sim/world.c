@@ -42,7 +42,7 @@ static sim_fate strike(sim_process *process, const char *name, sim_fault fault) 
         fprintf(stderr, "*** %s\n", sim_fault_name(fault));
     switch (fault) {
     case FAULT_OUTAGE:
-        world->failing_call = name;
+        world->failing_call = txf_arena_text(&world->arena, txf_bytes_of(name));
         world->failing_until = world->now + OUTAGE_LASTS;
         return FATE_FAILED;
     case FAULT_FAIL:

@@ -32,7 +32,7 @@ typedef struct sim_strike {
 } sim_strike;
 
 /* Switching one off shows whether the audit would notice a real server that lacked it. */
-typedef enum sim_fence { FENCE_NONE, FENCE_POSITION, FENCE_PRODUCER, FENCE_GENERATION } sim_fence;
+typedef enum sim_fence { FENCE_NONE, FENCE_POSITION, FENCE_PRODUCER, FENCE_GENERATION, FENCE_POLL } sim_fence;
 
 typedef struct sim_process sim_process;
 
@@ -43,6 +43,7 @@ typedef struct sim_world {
     fake_tables tables;
     fake_broker broker;
     fake_slot slot;
+    size_t events_written; /* To the polled table. */
     const fake_input *input;
     sim_fence missing_fence;
 
