@@ -41,8 +41,10 @@ static void print_rows(const txf_option *options, const char *parent, FILE *out)
                 : option->required ? "needed"
                                    : "");
         fprintf(out, " | %s |\n", option->doc);
+        char path[128];
+        snprintf(path, sizeof path, "%s%s%s", parent, parent[0] ? "." : "", option->key);
         if (option->members)
-            print_rows(option->members, option->key, out);
+            print_rows(option->members, path, out);
     }
 }
 

@@ -74,8 +74,10 @@ static void infer_fields(expander *self, txf_connect_schema *owner, const txf_js
         }
         txf_connect_field *field = txf_map_get(&self->fields, key);
         txf_connect_schema *schema = NULL;
-        if (infer(self, field ? &field->schema : &schema, value, path) && !field)
+        if (infer(self, field ? &field->schema : &schema, value, path) && !field) {
             txf_map_put(&self->fields, key, txf_connect_add_field(owner, name, schema, self->arena));
+            self->failed |= name.size == 0; /* Connect has no field without a name. */
+        }
     }
 }
 

@@ -90,7 +90,7 @@ def some_json(rng, depth, kind=None):
     """As text, so that it can have any spelling of a number, and a name twice. Most arrays are of one kind."""
     kind = kind or rng.choice(["null", "bool", "int", "number", "string"] + ["object", "array"] * min(depth, 2))
     if kind == "object":
-        names = rng.choices(["a", "b", "c", "", some_text(rng)], k=rng.randrange(4))
+        names = rng.choices(["a", "b", "c", some_text(rng)], k=rng.randrange(4))
         return "{" + ", ".join(f"{json.dumps(name)}: {some_json(rng, depth - 1)}" for name in names) + "}"
     if kind == "array":
         usual = rng.choice(["int", "string"] + ["object", "object", "array"] * min(depth, 1))
