@@ -92,7 +92,7 @@ GUARDS = {
         "src/resources/kafka/marker.c",
         "    lane->committed = marker.checkpoint;",
         "    lane->committed = marker.checkpoint;\n    lane->committed.position.minor = 0;",
-        "test_outbox.py::test_kills_inside_a_transaction_larger_than_a_batch[usual_postgres-INSERT-outbox-to-kafka]",
+        "test_outbox.py::test_kills_inside_a_transaction_larger_than_a_batch[INSERT-outbox-to-kafka-usual_postgres]",
         WRONG_OUTPUT,
     ),
     "slot-gap": Guard(
