@@ -1,4 +1,4 @@
-"""The JDK, and jars fetched by Maven. Run as a program, it fetches the broker's."""
+"""The JDK, and jars fetched by Maven. Run as a program, it fetches Kafka's."""
 
 import fcntl
 import functools
@@ -15,6 +15,7 @@ from testbed.child import environment
 
 JARS = ROOT / ".deps" / "jars"
 BROKER_POM = ROOT / "testbed" / "broker" / "pom.xml"
+TOOLS_POM = ROOT / "testbed" / "kafka-tools" / "pom.xml"
 QUIET = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
 
 
@@ -69,3 +70,4 @@ def write_properties(path: Path, settings: Mapping[str, object]) -> Path:
 
 if __name__ == "__main__":
     class_path(BROKER_POM)
+    class_path(TOOLS_POM)

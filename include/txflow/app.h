@@ -41,6 +41,9 @@ TXF_API void txf_app_stop(txf_app *app);
 /** Writes each flow's guarantee to `out`. TXF_FAILED means that a server lacks something. */
 TXF_API txf_status txf_app_check(txf_app *app, const txf_check_options *options, FILE *out, txf_error *error);
 
+/** Writes a shell script with which an administrator prepares the servers. It makes no connection. */
+TXF_API txf_status txf_app_print_setup(txf_app *app, FILE *out, txf_error *error);
+
 /** Sends each line read from the descriptor as a message. Blank lines are skipped. */
 TXF_API txf_status txf_app_send(txf_app *app, const char *resource, const char *topic, int input, txf_error *error);
 

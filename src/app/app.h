@@ -4,6 +4,7 @@
 #include <txflow/app.h>
 
 #include "flow/flow.h"
+#include "txn/demand.h"
 
 struct txf_app {
     txf_file file;
@@ -11,5 +12,7 @@ struct txf_app {
 
 /* Finds a resource for `send` or `tail`, and checks the topic's name. */
 txf_status txf_app_broker(txf_app *app, const char *name, const char *topic, txf_resource **out, txf_error *error);
+
+void txf_app_add_demand(txf_demand *demand, const txf_flow *flow);
 
 #endif

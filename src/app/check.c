@@ -7,7 +7,8 @@ typedef struct report {
     const txf_log *log;
     txf_buffer text;
     txf_arena arena;
-    TXF_LIST(txf_error) weaknesses; /* Of the flow at hand. */
+    TXF_LIST(txf_error) weaknesses; /* These two are of the flow at hand. */
+    bool needs_committed_readers;
 } report;
 
 static const char *why_output_repeats(const txf_resource *resource) {
@@ -37,38 +38,6 @@ static const char *guarantee_of(const report *out, const txf_flow *flow) {
     return out->weaknesses.count ? "at-least-once" : "exactly-once";
 }
 
-static bool is_used(const txf_flow *flow, const txf_resource *resource) {
-    bool used = false;
-    for (size_t i = 0; i < flow->sources.count; i++)
-        used |= flow->sources.items[i]->input.resource == resource;
-    for (size_t i = 0; i < flow->writes.count; i++)
-        used |= flow->writes.items[i].resource == resource;
-    for (size_t i = 0; i < flow->plans.count; i++) {
-        const txf_plan *plan = flow->plans.items[i];
-        used |= plan->decider == resource;
-        for (size_t j = 0; j < plan->sink_count; j++)
-            used |= plan->sinks[j].broker == resource;
-    }
-    return used;
-}
-
-static void inspect_resource(const txf_flow *flow, txf_resource *resource, txf_findings *findings) {
-    TXF_LIST(const txf_statement *) statements = {0};
-    TXF_LIST(const char *) topics = {0};
-    for (const txf_use *use = flow->uses.items; use < flow->uses.items + flow->uses.count; use++) {
-        if (use->resource == resource && use->statement)
-            *TXF_APPEND(statements) = use->statement;
-        else if (use->resource == resource)
-            *TXF_APPEND(topics) = use->topic;
-    }
-    if (resource->type->role == TXF_DATABASE)
-        resource->type->inspect_statements(resource, statements.items, statements.count, findings);
-    else
-        resource->type->inspect_topics(resource, topics.items, topics.count, findings);
-    free(statements.items);
-    free(topics.items);
-}
-
 static void drop_repeats(txf_findings *findings) {
     size_t kept = 0;
     for (size_t i = 0; i < findings->problems.count; i++) {
@@ -84,7 +53,7 @@ static void drop_repeats(txf_findings *findings) {
     findings->problems.count = kept;
 }
 
-static txf_findings inspect(const txf_file *file, const txf_flow *flow, bool connect) {
+static txf_findings inspect(report *out, const txf_file *file, const txf_flow *flow, bool connect) {
     txf_findings findings = {0};
     for (size_t i = 0; i < flow->sources.count; i++) {
         const txf_input_spec *input = &flow->sources.items[i]->input;
@@ -99,9 +68,17 @@ static txf_findings inspect(const txf_file *file, const txf_flow *flow, bool con
                           "a request that a client sends twice takes effect twice. To make its retry safe, add "
                           "dedupe: headers[\"Idempotency-Key\"]");
     }
-    for (size_t i = 0; i < file->resources.count && connect; i++)
-        if (is_used(flow, file->resources.items[i]))
-            inspect_resource(flow, file->resources.items[i], &findings);
+    out->needs_committed_readers = false;
+    for (size_t i = 0; i < file->resources.count; i++) {
+        txf_resource *resource = file->resources.items[i];
+        txf_demand demand = {.resource = resource};
+        txf_app_add_demand(&demand, flow);
+        if (demand.used && connect && resource->type->inspect)
+            resource->type->inspect(&demand, &findings);
+        out->needs_committed_readers |=
+            demand.used && resource->type->role == TXF_BROKER && !why_output_repeats(resource);
+        txf_demand_free(&demand);
+    }
     drop_repeats(&findings);
     return findings;
 }
@@ -161,16 +138,12 @@ static void add_source(report *out, const txf_flow *flow, const txf_source *sour
     add_line(out, "failure", describe_failure(out, flow, source));
 }
 
-static void add_text(report *out, const txf_file *file, const txf_flow *flow, const txf_findings *findings) {
+static void add_text(report *out, const txf_flow *flow, const txf_findings *findings) {
     txf_buffer_printf(&out->text, "%s: %s\n", flow->name, guarantee_of(out, flow));
     for (size_t i = 0; i < flow->sources.count; i++)
         add_source(out, flow, flow->sources.items[i]);
     add_lines(out, "weakened", out->weaknesses.items, out->weaknesses.count);
-    bool uses_broker = false;
-    for (size_t i = 0; i < file->resources.count; i++)
-        uses_broker |= file->resources.items[i]->type->role == TXF_BROKER && is_used(flow, file->resources.items[i]) &&
-                       !why_output_repeats(file->resources.items[i]);
-    if (uses_broker)
+    if (out->needs_committed_readers)
         add_line(out, "needs", "readers of the output with isolation.level=read_committed");
     add_lines(out, "warning", flow->warnings.items, flow->warnings.count);
     add_lines(out, "note", findings->notes.items, findings->notes.count);
@@ -202,8 +175,7 @@ static void add_json_plan(report *out, const txf_flow *flow, const txf_source *s
 }
 
 /* The first input's plan stands for the flow's, and `inputs` has each one's. */
-static void add_json(report *out, const txf_file *file, const txf_flow *flow, const txf_findings *findings) {
-    (void)file;
+static void add_json(report *out, const txf_flow *flow, const txf_findings *findings) {
     txf_buffer_printf(&out->text, "\n  {\"name\": \"%s\", \"guarantee\": \"%s\", ", flow->name,
                       guarantee_of(out, flow));
     add_json_plan(out, flow, flow->sources.items[0]);
@@ -229,10 +201,10 @@ txf_status txf_app_check(txf_app *app, const txf_check_options *options, FILE *s
                                    : app->file.flows.count ? ""
                                                            : "The file has no flows.\n");
     for (size_t i = 0; i < app->file.flows.count; i++) {
-        txf_findings findings = inspect(&app->file, app->file.flows.items[i], options->connect);
+        txf_findings findings = inspect(&out, &app->file, app->file.flows.items[i], options->connect);
         find_weaknesses(&out, app->file.flows.items[i]);
         txf_buffer_add_text(&out.text, i == 0 ? "" : options->json ? "," : "\n");
-        (options->json ? add_json : add_text)(&out, &app->file, app->file.flows.items[i], &findings);
+        (options->json ? add_json : add_text)(&out, app->file.flows.items[i], &findings);
         problems += findings.problems.count;
         free(findings.problems.items);
         free(findings.notes.items);

@@ -8,7 +8,7 @@ typedef struct cli_arguments {
     const char **flows;
     size_t flow_count;
     const char *brokers, *offset;
-    bool drain, connect, json;
+    bool drain, connect, json, print;
 } cli_arguments;
 
 typedef struct cli_command {
@@ -19,6 +19,6 @@ typedef struct cli_command {
     txf_status (*run)(txf_app *app, const cli_arguments *arguments, txf_error *error);
 } cli_command;
 
-extern const cli_command cli_run, cli_check, cli_send, cli_tail, cli_init, cli_import, cli_reference;
+extern const cli_command cli_run, cli_check, cli_setup, cli_send, cli_tail, cli_init, cli_import, cli_reference;
 
 #endif

@@ -8,7 +8,7 @@
 
 enum { EXIT_USAGE = 2, PROCEED = -1 };
 
-static const cli_command *const commands[] = {&cli_init, &cli_run,    &cli_check,     &cli_send,
+static const cli_command *const commands[] = {&cli_init, &cli_run,    &cli_check,     &cli_setup, &cli_send,
                                               &cli_tail, &cli_import, &cli_reference, NULL};
 
 static txf_app *_Atomic stoppable; /* A signal handler has no other way to it. */
@@ -35,11 +35,15 @@ static int refuse(const cli_command *command, const char *problem, const char *w
 }
 
 static int parse(const cli_command *command, int count, char **words, cli_arguments *out) {
-    static const struct option options[] = {
-        {"flow", required_argument, NULL, 'f'},    {"drain", no_argument, NULL, 'd'},
-        {"connect", no_argument, NULL, 'c'},       {"json", no_argument, NULL, 'j'},
-        {"brokers", required_argument, NULL, 'b'}, {"offset", required_argument, NULL, 'o'},
-        {"help", no_argument, NULL, 'h'},          {0}};
+    static const struct option options[] = {{"flow", required_argument, NULL, 'f'},
+                                            {"drain", no_argument, NULL, 'd'},
+                                            {"connect", no_argument, NULL, 'c'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {"brokers", required_argument, NULL, 'b'},
+                                            {"offset", required_argument, NULL, 'o'},
+                                            {"print", no_argument, NULL, 'p'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     opterr = 0;
     for (int option, index = 0; (option = getopt_long_only(count, words, ":", options, &index)) != -1;) {
         if (option == 'h') {
@@ -57,6 +61,7 @@ static int parse(const cli_command *command, int count, char **words, cli_argume
         out->drain |= option == 'd';
         out->connect |= option == 'c';
         out->json |= option == 'j';
+        out->print |= option == 'p';
     }
     if (command->has_no_file ? count - optind > command->operands : count - optind != 1 + command->operands)
         return refuse(command, "wrong number of arguments for ", command->name);

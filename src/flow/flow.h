@@ -4,11 +4,12 @@
 
 #include "listener/listener.h"
 
-/* A statement, or a literally named topic. */
+/* A statement, or a topic. */
 typedef struct txf_use {
     txf_resource *resource;
     const txf_statement *statement;
     const char *topic;
+    bool is_prefix; /* The rest of its name is computed. */
 } txf_use;
 
 typedef TXF_LIST(txf_write) txf_writes;

@@ -113,7 +113,7 @@ static txf_status read_token(splitter *s, txf_error *error) {
     return TXF_OK;
 }
 
-static txf_bytes next_word(const char **at) {
+txf_bytes txf_sql_next_word(const char **at) {
     *at += strspn(*at, " \t\r\n");
     const char *start = *at;
     const char *end = *start ? skip_token(start) : start;
@@ -126,9 +126,9 @@ static bool is_word(txf_bytes word, const char *wanted) {
 }
 
 static txf_bytes table_name(const char **at) {
-    txf_bytes name = next_word(at);
+    txf_bytes name = txf_sql_next_word(at);
     *at += **at == '.';
-    return (*at)[-1] == '.' ? next_word(at) : name;
+    return (*at)[-1] == '.' ? txf_sql_next_word(at) : name;
 }
 
 /* A guess, for warnings only: the first table that the statement writes or locks. */
@@ -136,7 +136,7 @@ static void find_target(txf_sql *sql) {
     txf_bytes last = TXF_NULL_BYTES;
     txf_bytes read = TXF_NULL_BYTES;
     const char *at = sql->statement.text;
-    for (txf_bytes word; !sql->target.data && (word = next_word(&at)).size; last = word) {
+    for (txf_bytes word; !sql->target.data && (word = txf_sql_next_word(&at)).size; last = word) {
         if (is_word(word, "update") && is_word(last, "for"))
             sql->target = read;
         else if (is_word(word, "update") || is_word(word, "into") || (is_word(word, "from") && is_word(last, "delete")))

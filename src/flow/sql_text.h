@@ -19,6 +19,9 @@ typedef struct txf_sql {
     struct txf_sql *next;
 } txf_sql;
 
+/* A word, a quoted text or a sign. Empty at the end. */
+txf_bytes txf_sql_next_word(const char **at);
+
 /* Splits the text at its semicolons. *out is NULL if there is no statement. */
 txf_status txf_sql_parse(txf_sql **out, const char *text, const char *place, txf_arena *arena, txf_error *error);
 

@@ -57,8 +57,10 @@ typedef struct txf_input_type {
 } txf_input_type;
 
 struct txf_db;
+struct txf_demand;
 struct txf_dialect;
 struct txf_plan;
+struct txf_script;
 
 typedef struct txf_resource_type {
     const char *name;
@@ -72,17 +74,18 @@ typedef struct txf_resource_type {
     void (*free)(txf_resource *resource);
     txf_session *(*open_session)(txf_resource *resource, const struct txf_plan *plan); /* Makes no call. */
 
+    /* For `check --connect` and `setup`. May be NULL. */
+    void (*inspect)(struct txf_demand *demand, txf_findings *findings);
+    void (*write_setup)(struct txf_demand *demand, struct txf_script *script);
+
     /* A database's. */
     const struct txf_dialect *dialect;
     txf_status (*connect)(struct txf_db **out, txf_resource *resource, txf_error *error);
-    void (*inspect_statements)(txf_resource *resource, const txf_statement *const *statements, size_t count,
-                               txf_findings *findings);
 
     /* Why a crash can repeat what is sent to it, or NULL if it cannot. May be NULL. */
     const char *(*why_output_repeats)(const txf_resource *resource);
 
     /* For topics and queues. */
-    void (*inspect_topics)(txf_resource *resource, const char *const *topics, size_t count, txf_findings *findings);
     txf_status (*browse)(txf_resource *resource, const char *topic, bool drain, FILE *out, txf_error *error);
 
     /* In a sink that cannot decide: makes one journal row's records appear, however often it is called for it. */

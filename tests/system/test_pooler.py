@@ -88,6 +88,15 @@ def test_the_wal_is_not_read_through_the_pooler(rig):
         assert "direct_url" in trial.world.command("check", trial.file, "--connect").stdout
 
 
+def test_polling_needs_no_direct_url(rig):
+    trial = rig.trial(Kind.RELAY, input_keys="mode: poll, cleanup: delete")
+    with PgBouncer(trial.world.postgres) as pooler:
+        trial.world.env["DATABASE_URL"] = pooler.url(trial.world.database)
+        trial.feed(1000)
+        trial.drain()
+        trial.audit()
+
+
 def survive_kills(pooler, trial):
     behind(pooler, trial).feed(300)
     first = trial.start()

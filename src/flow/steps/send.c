@@ -48,8 +48,9 @@ static txf_status finish(void *step, txf_loader *loader, const txf_node *node, t
     for (const txf_template *piece = self->topic; piece; piece = piece->next)
         if (!self->topic->expression || strspn(piece->literal.data, ".") < piece->literal.size)
             TXF_RETURN_ON_ERROR(txf_validate_topic(piece->literal, error));
-    if (!self->topic->expression && to_topic)
-        *TXF_APPEND(loader->flow->uses) = (txf_use){self->broker, .topic = self->topic->literal.data};
+    if (to_topic)
+        *TXF_APPEND(loader->flow->uses) =
+            (txf_use){self->broker, .topic = self->topic->literal.data, .is_prefix = self->topic->expression != NULL};
     return txf_note_write(loader, node, self->broker, error);
 }
 

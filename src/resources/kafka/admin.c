@@ -1,47 +1,9 @@
 #include "resources/kafka/admin.h"
 
 #include "base/text.h"
+#include "resources/kafka/request.h"
 
 #define SETTLE_PAUSE (20 * TXF_MILLISECOND)
-
-typedef struct request {
-    txf_resource *resource;
-    rd_kafka_t *handle;
-    rd_kafka_queue_t *queue;
-    rd_kafka_AdminOptions_t *options;
-    rd_kafka_event_t *reply;
-} request;
-
-static txf_status begin_request(request *out, txf_resource *resource, rd_kafka_admin_op_t op, txf_error *error) {
-    static const txf_pair settings[] = {{"allow.auto.create.topics", "true"}, {"retry.backoff.ms", "20"}, {0}};
-    txf_kafka_shared *shared = resource->shared;
-    txf_status status = TXF_OK;
-    pthread_mutex_lock(&shared->admin_mutex);
-    if (!shared->admin.handle)
-        status =
-            txf_kafka_start(&shared->admin, RD_KAFKA_PRODUCER, txf_kafka_configure(&shared->admin, settings), error);
-    *out = (request){.resource = resource, .handle = shared->admin.handle};
-    pthread_mutex_unlock(&shared->admin_mutex);
-    TXF_RETURN_ON_ERROR(status);
-    rd_kafka_poll(out->handle, 0);
-    out->queue = rd_kafka_queue_new(out->handle);
-    out->options = rd_kafka_AdminOptions_new(out->handle, op);
-    rd_kafka_AdminOptions_set_request_timeout(out->options, TXF_KAFKA_TIMEOUT / TXF_MILLISECOND, NULL, 0);
-    return TXF_OK;
-}
-
-static rd_kafka_resp_err_t await_reply(request *call) {
-    txf_time began = txf_now(call->resource->host);
-    while (!call->reply && txf_kafka_keep_waiting(call->resource, began))
-        call->reply = rd_kafka_queue_poll(call->queue, 100);
-    return call->reply ? rd_kafka_event_error(call->reply) : RD_KAFKA_RESP_ERR__TIMED_OUT;
-}
-
-static void end_request(request *call) {
-    rd_kafka_event_destroy(call->reply);
-    rd_kafka_AdminOptions_destroy(call->options);
-    rd_kafka_queue_destroy(call->queue);
-}
 
 txf_status txf_kafka_missing_topic(const txf_resource *resource, const char *topic, txf_status status,
                                    txf_error *error) {
@@ -55,22 +17,17 @@ void txf_kafka_state_topic(const txf_resource *resource, const char *identity, c
 
 static txf_status look_up(txf_resource *resource, const char *topic, txf_topic_facts *out, txf_error *error) {
     *out = (txf_topic_facts){0};
-    request call;
-    TXF_RETURN_ON_ERROR(begin_request(&call, resource, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, error));
-    rd_kafka_TopicCollection_t *names = rd_kafka_TopicCollection_of_topic_names(&topic, 1);
-    rd_kafka_DescribeTopics(call.handle, names, call.options, call.queue);
-    rd_kafka_TopicCollection_destroy(names);
-    rd_kafka_resp_err_t code = await_reply(&call);
-    size_t count = 0;
-    const rd_kafka_TopicDescription_t **found = code ? NULL : rd_kafka_DescribeTopics_result_topics(call.reply, &count);
-    if (count)
-        code = rd_kafka_error_code(rd_kafka_TopicDescription_error(found[0]));
-    if (count && !code) {
-        rd_kafka_TopicDescription_partitions(found[0], &count);
+    txf_kafka_request call;
+    TXF_RETURN_ON_ERROR(txf_kafka_begin_request(&call, resource, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, error));
+    const rd_kafka_TopicDescription_t *found;
+    rd_kafka_resp_err_t code = txf_kafka_ask_topic(&call, topic, &found);
+    if (!code) {
+        size_t count = 0;
+        rd_kafka_TopicDescription_partitions(found, &count);
         out->partitions = (int32_t)count;
-        snprintf(out->id, sizeof out->id, "%s", rd_kafka_Uuid_base64str(rd_kafka_TopicDescription_topic_id(found[0])));
+        snprintf(out->id, sizeof out->id, "%s", rd_kafka_Uuid_base64str(rd_kafka_TopicDescription_topic_id(found)));
     }
-    end_request(&call);
+    txf_kafka_end_request(&call);
     if (code && code != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
         return txf_kafka_fail(resource, code, error, "look up topic \"%s\"", topic);
     return TXF_OK;
@@ -78,41 +35,32 @@ static txf_status look_up(txf_resource *resource, const char *topic, txf_topic_f
 
 static txf_status create(txf_resource *resource, const char *topic, int64_t partitions, const txf_pair *settings,
                          txf_error *error) {
-    int64_t replication = txf_kafka_config_of(resource)->replication;
-    request call;
-    TXF_RETURN_ON_ERROR(begin_request(&call, resource, RD_KAFKA_ADMIN_OP_CREATETOPICS, error));
-    rd_kafka_NewTopic_t *wanted =
-        rd_kafka_NewTopic_new(topic, partitions ? (int)partitions : -1, replication ? (int)replication : -1, NULL, 0);
-    for (; settings && settings->name; settings++)
-        rd_kafka_NewTopic_set_config(wanted, settings->name, settings->value);
-    rd_kafka_CreateTopics(call.handle, &wanted, 1, call.options, call.queue);
-    rd_kafka_NewTopic_destroy(wanted);
-    rd_kafka_resp_err_t code = await_reply(&call);
-    size_t count = 0;
-    const rd_kafka_topic_result_t **results = code ? NULL : rd_kafka_CreateTopics_result_topics(call.reply, &count);
-    if (count)
-        code = rd_kafka_topic_result_error(results[0]);
+    txf_kafka_request call;
+    TXF_RETURN_ON_ERROR(txf_kafka_begin_request(&call, resource, RD_KAFKA_ADMIN_OP_CREATETOPICS, error));
+    const char *reason;
+    rd_kafka_resp_err_t code = txf_kafka_ask_to_create(&call, topic, partitions, settings, &reason);
     txf_status status = TXF_OK;
     if (!code) {
         txf_log_write(&resource->host->log, TXF_LOG_INFO, resource->name, "created topic \"%s\"", topic);
     } else if (code != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS) {
         status = txf_kafka_fail(resource, code, error, "create topic \"%s\"", topic);
-        if (count && rd_kafka_topic_result_error_string(results[0]))
-            txf_error_hint(error, "%s", rd_kafka_topic_result_error_string(results[0]));
+        if (reason && !error->hint[0])
+            txf_error_hint(error, "%s", reason);
     }
-    end_request(&call);
+    txf_kafka_end_request(&call);
     return status;
 }
 
 /* Dead letters are kept until someone deals with them, and one may be too large for any other topic. */
+const txf_pair txf_dead_letter_settings[] = {{"retention.ms", "-1"}, {"max.message.bytes", "67108864"}, {0}};
+
 static txf_status create_dead_letter_topic(txf_resource *resource, const char *topic, txf_error *error) {
-    static const txf_pair roomy[] = {{"retention.ms", "-1"}, {"max.message.bytes", "67108864"}, {0}};
     static const txf_pair modest[] = {{"retention.ms", "-1"}, {"max.message.bytes", "8388608"}, {0}};
     char input[TXF_KAFKA_TOPIC_SIZE];
     snprintf(input, sizeof input, "%.*s", (int)(strlen(topic) - strlen(TXF_DEAD_LETTER_SUFFIX)), topic);
     txf_topic_facts facts;
     TXF_RETURN_ON_ERROR(look_up(resource, input, &facts, error));
-    if (create(resource, topic, facts.partitions, roomy, error) == TXF_OK)
+    if (create(resource, topic, facts.partitions, txf_dead_letter_settings, error) == TXF_OK)
         return TXF_OK;
     return create(resource, topic, facts.partitions, modest, error); /* Hosted clusters cap the size. */
 }
@@ -176,22 +124,19 @@ static void read_rules(const rd_kafka_ConfigEntry_t **entries, size_t count, txf
 
 txf_status txf_kafka_topic_rules(txf_resource *resource, const char *topic, txf_topic_rules *out, txf_error *error) {
     *out = TXF_USUAL_TOPIC_RULES; /* These stand if we may not ask. */
-    request call;
-    TXF_RETURN_ON_ERROR(begin_request(&call, resource, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, error));
-    rd_kafka_ConfigResource_t *wanted = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);
-    rd_kafka_DescribeConfigs(call.handle, &wanted, 1, call.options, call.queue);
-    rd_kafka_ConfigResource_destroy(wanted);
-    rd_kafka_resp_err_t code = await_reply(&call);
-    size_t count = 0;
-    const rd_kafka_ConfigResource_t **found =
-        code ? NULL : rd_kafka_DescribeConfigs_result_resources(call.reply, &count);
-    const rd_kafka_ConfigEntry_t **entries = count ? rd_kafka_ConfigResource_configs(found[0], &count) : NULL;
+    txf_kafka_request call;
+    TXF_RETURN_ON_ERROR(txf_kafka_begin_request(&call, resource, RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS, error));
+    const rd_kafka_ConfigEntry_t **entries;
+    size_t count;
+    txf_kafka_ask_settings(&call, RD_KAFKA_RESOURCE_TOPIC, topic, &entries, &count);
+    rd_kafka_resp_err_t code = call.reply ? rd_kafka_event_error(call.reply) : RD_KAFKA_RESP_ERR__TIMED_OUT;
     read_rules(entries, count, out);
-    end_request(&call);
+    txf_kafka_end_request(&call);
     return code ? txf_kafka_fail(resource, code, error, "read the settings of topic \"%s\"", topic) : TXF_OK;
 }
 
-static rd_kafka_resp_err_t ask_offsets(request *call, const char *topic, int32_t partitions, bool end, int64_t *out) {
+static rd_kafka_resp_err_t ask_offsets(txf_kafka_request *call, const char *topic, int32_t partitions, bool end,
+                                       int64_t *out) {
     rd_kafka_topic_partition_list_t *wanted = rd_kafka_topic_partition_list_new(partitions);
     for (int32_t i = 0; i < partitions; i++)
         rd_kafka_topic_partition_list_add(wanted, topic, i)->offset =
@@ -199,7 +144,7 @@ static rd_kafka_resp_err_t ask_offsets(request *call, const char *topic, int32_t
     rd_kafka_AdminOptions_set_isolation_level(call->options, RD_KAFKA_ISOLATION_LEVEL_READ_UNCOMMITTED);
     rd_kafka_ListOffsets(call->handle, wanted, call->options, call->queue);
     rd_kafka_topic_partition_list_destroy(wanted);
-    rd_kafka_resp_err_t code = await_reply(call);
+    rd_kafka_resp_err_t code = txf_kafka_await_reply(call);
     size_t count = 0;
     const rd_kafka_ListOffsetsResultInfo_t **found =
         code ? NULL : rd_kafka_ListOffsets_result_infos(call->reply, &count);
@@ -218,10 +163,10 @@ txf_status txf_kafka_list_offsets(txf_resource *resource, const char *topic, int
                                   txf_error *error) {
     /* A topic that was just made has no leaders for a moment. */
     for (txf_time began = txf_now(resource->host);; txf_sleep(SETTLE_PAUSE)) {
-        request call;
-        TXF_RETURN_ON_ERROR(begin_request(&call, resource, RD_KAFKA_ADMIN_OP_LISTOFFSETS, error));
+        txf_kafka_request call;
+        TXF_RETURN_ON_ERROR(txf_kafka_begin_request(&call, resource, RD_KAFKA_ADMIN_OP_LISTOFFSETS, error));
         rd_kafka_resp_err_t code = ask_offsets(&call, topic, partitions, end, out);
-        end_request(&call);
+        txf_kafka_end_request(&call);
         if (!code)
             return TXF_OK;
         if (txf_now(resource->host) > began + TXF_SECOND)

@@ -20,6 +20,8 @@ typedef enum txf_topic_use {
     TXF_TOPIC_DEAD_LETTERS,
 } txf_topic_use;
 
+extern const txf_pair txf_dead_letter_settings[];
+
 txf_status txf_kafka_describe(txf_resource *resource, const char *topic, txf_topic_use use, txf_topic_facts *out,
                               txf_error *error);
 txf_status txf_kafka_missing_topic(const txf_resource *resource, const char *topic, txf_status status,

@@ -18,6 +18,29 @@ static const txf_pair common[] = {
     {"enable.metrics.push", "false"}, {"log.thread.name", "false"},         {0},
 };
 
+const char *txf_kafka_property(const txf_kafka_config *config, const char *name) {
+    for (size_t i = 0; i < config->properties.count; i++)
+        if (strcmp(config->properties.items[i].name, name) == 0)
+            return config->properties.items[i].value;
+    return NULL;
+}
+
+static bool has_value(const rd_kafka_conf_t *conf, const char *name, const char *wanted) {
+    char value[32];
+    size_t size = sizeof value;
+    return rd_kafka_conf_get(conf, name, value, &size) == RD_KAFKA_CONF_OK &&
+           txf_equal_ignoring_case(txf_bytes_of(value), txf_bytes_of(wanted));
+}
+
+/* With any other method librdkafka would wait, without a word, for its program to supply a token. */
+static txf_status check_token_source(const rd_kafka_conf_t *conf, txf_error *error) {
+    if (!has_value(conf, "sasl.mechanisms", "OAUTHBEARER") || has_value(conf, "sasl.oauthbearer.method", "oidc"))
+        return TXF_OK;
+    txf_error_set(error, TXF_INVALID, "", "OAUTHBEARER has no source of tokens");
+    return txf_error_hint(error, "Set sasl.oauthbearer.method to oidc, and sasl.oauthbearer.token.endpoint.url, "
+                                 "sasl.oauthbearer.client.id and sasl.oauthbearer.client.secret.");
+}
+
 txf_status txf_kafka_check_properties(const txf_kafka_config *config, txf_error *error) {
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     txf_status status = TXF_OK;
@@ -35,6 +58,8 @@ txf_status txf_kafka_check_properties(const txf_kafka_config *config, txf_error 
         if (status != TXF_OK)
             txf_error_place(error, pair->place);
     }
+    if (status == TXF_OK)
+        status = check_token_source(conf, error);
     rd_kafka_conf_destroy(conf);
     return status;
 }
@@ -42,7 +67,7 @@ txf_status txf_kafka_check_properties(const txf_kafka_config *config, txf_error 
 static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *text) {
     txf_resource *resource = ((txf_kafka_client *)rd_kafka_opaque(handle))->resource;
     txf_log_write(&resource->host->log, TXF_LOG_DEBUG, resource->name, "librdkafka: %s: %s", facility, text);
-    if (level > LOG_WARNING || strcmp(facility, "FAIL") != 0)
+    if (level > LOG_WARNING || !txf_is_one_of(txf_bytes_of(facility), "FAIL OIDC"))
         return;
     txf_kafka_shared *shared = resource->shared;
     const char *timing = strstr(text, " (after ");
@@ -54,9 +79,9 @@ static void on_log(const rd_kafka_t *handle, int level, const char *facility, co
 
 /* Without this callback a consumer would be handed each lost connection, which librdkafka mends by itself. */
 static void on_error(rd_kafka_t *handle, int code, const char *reason, void *client) {
-    (void)code;
     (void)client;
-    on_log(handle, LOG_DEBUG, "ERROR", reason);
+    bool lacks_token = code == RD_KAFKA_RESP_ERR__AUTHENTICATION && strstr(reason, "token");
+    on_log(handle, lacks_token ? LOG_ERR : LOG_DEBUG, lacks_token ? "OIDC" : "ERROR", reason);
 }
 
 void txf_kafka_set(rd_kafka_conf_t *conf, const char *name, const char *value) {
@@ -109,6 +134,13 @@ txf_status txf_kafka_start_reader(txf_kafka_client *client, txf_error *error) {
     return txf_kafka_start(client, RD_KAFKA_CONSUMER, txf_kafka_configure(client, settings), error);
 }
 
+bool txf_kafka_is_denial(rd_kafka_resp_err_t code) {
+    return code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
+           code == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED ||
+           code == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED ||
+           code == RD_KAFKA_RESP_ERR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED;
+}
+
 txf_status txf_kafka_fail(txf_resource *resource, rd_kafka_resp_err_t code, txf_error *error, const char *what, ...) {
     char action[400];
     va_list arguments;
@@ -122,10 +154,12 @@ txf_status txf_kafka_fail(txf_resource *resource, rd_kafka_resp_err_t code, txf_
     pthread_mutex_lock(&shared->trouble_mutex);
     bool explained = (code == RD_KAFKA_RESP_ERR__TIMED_OUT || code == RD_KAFKA_RESP_ERR__TRANSPORT) &&
                      shared->trouble[0] && txf_now(resource->host) < shared->trouble_at + 40 * TXF_SECOND;
-    txf_error_set(error, TXF_OUTAGE, "", "could not %s on Kafka broker \"%s\": %s", action, resource->name,
+    txf_error_set(error, TXF_OUTAGE, txf_kafka_is_denial(code) ? TXF_KAFKA_DENIED : "",
+                  "could not %s on Kafka broker \"%s\": %s", action, resource->name,
                   explained ? shared->trouble : rd_kafka_err2str(code));
     pthread_mutex_unlock(&shared->trouble_mutex);
-    return TXF_OUTAGE;
+    return error->code[0] ? txf_error_hint(error, "txflow check --connect names the ACLs that are missing.")
+                          : TXF_OUTAGE;
 }
 
 bool txf_kafka_seems_away(txf_resource *resource) {

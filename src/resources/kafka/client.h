@@ -8,6 +8,8 @@
 #include "txn/resource.h"
 
 #define TXF_KAFKA_TIMEOUT (5 * TXF_SECOND)
+#define TXF_KAFKA_SESSION_TIMEOUT_MS "6000" /* The least that a broker allows by default. */
+#define TXF_KAFKA_DENIED "denied"           /* The code of an error: an ACL is missing. */
 
 typedef struct txf_kafka_config {
     const char *brokers;
@@ -35,6 +37,7 @@ static inline const txf_kafka_config *txf_kafka_config_of(const txf_resource *re
     return resource->config;
 }
 
+const char *txf_kafka_property(const txf_kafka_config *config, const char *name); /* NULL if the user has not set it. */
 txf_status txf_kafka_check_properties(const txf_kafka_config *config, txf_error *error);
 
 /* `defaults` ends with a NULL name. The user's properties override them. */
@@ -48,6 +51,8 @@ txf_status txf_kafka_start_reader(txf_kafka_client *client, txf_error *error);
 /* Sets "could not WHAT on RESOURCE: REASON" as an outage. */
 txf_status txf_kafka_fail(txf_resource *resource, rd_kafka_resp_err_t code, txf_error *error, const char *what, ...)
     TXF_PRINTF(4, 5);
+
+bool txf_kafka_is_denial(rd_kafka_resp_err_t code);
 
 /* Whether a connection has failed or a call timed out lately. */
 bool txf_kafka_seems_away(txf_resource *resource);

@@ -12,7 +12,7 @@ static const txf_pair settings[] = {
     {"enable.partition.eof", "true"},
     {"check.crcs", "true"},
     {"partition.assignment.strategy", "roundrobin"},
-    {"session.timeout.ms", "6000"}, /* The least that a broker allows by default. */
+    {"session.timeout.ms", TXF_KAFKA_SESSION_TIMEOUT_MS},
     {"heartbeat.interval.ms", "250"},
     {"topic.metadata.refresh.interval.ms", "10000"},
     {"retry.backoff.ms", "10"},
@@ -279,11 +279,6 @@ static const char *reader_name(const txf_input_spec *spec) {
     return config->group ? config->group : spec->flow;
 }
 
-static void inspect(const txf_input_spec *spec, bool connect, txf_findings *findings) {
-    if (connect)
-        spec->resource->type->inspect_topics(spec->resource, &spec->name, 1, findings);
-}
-
 static const txf_option options[] = {
     {.key = "group",
      .type = TXF_OPTION_TEXT,
@@ -306,5 +301,4 @@ const txf_input_type txf_receive_type = {
     .validate = validate,
     .reader_name = reader_name,
     .open = open_input,
-    .inspect = inspect,
 };

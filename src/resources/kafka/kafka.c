@@ -1,5 +1,6 @@
 #include "resources/kafka/kafka.h"
 
+#include "resources/kafka/acl.h"
 #include "resources/kafka/browse.h"
 #include "resources/kafka/consumer.h"
 #include "resources/kafka/session.h"
@@ -80,18 +81,6 @@ static void free_resource(txf_resource *resource) {
     free(shared);
 }
 
-static void inspect_topics(txf_resource *resource, const char *const *topics, size_t count, txf_findings *findings) {
-    for (size_t i = 0; i < TXF_MAX(count, 1U); i++) {
-        const char *topic = count ? topics[i] : "txflow"; /* Any question shows whether the broker answers. */
-        txf_topic_facts facts;
-        txf_error error;
-        if (txf_kafka_describe(resource, topic, TXF_TOPIC_ASK, &facts, &error))
-            *TXF_APPEND(findings->problems) = error;
-        else if (count && !facts.partitions && !txf_kafka_config_of(resource)->create_topics)
-            txf_kafka_missing_topic(resource, topic, TXF_BLOCKED, TXF_APPEND(findings->problems));
-    }
-}
-
 static const char *why_output_repeats(const txf_resource *resource) {
     return txf_kafka_config_of(resource)->transactions ? NULL : "transactions: false";
 }
@@ -106,6 +95,7 @@ const txf_resource_type txf_kafka_type = {
     .free = free_resource,
     .open_session = txf_kafka_open_session,
     .why_output_repeats = why_output_repeats,
-    .inspect_topics = inspect_topics,
+    .inspect = txf_kafka_inspect,
+    .write_setup = txf_kafka_write_setup,
     .browse = txf_kafka_browse,
 };

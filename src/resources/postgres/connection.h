@@ -69,8 +69,6 @@ txf_status txf_pg_exec(txf_pg *pg, PGresult **out, txf_error *error, const char 
 
 /* inspect.c. Begins a transaction that is never committed, and runs the resource's schema in it. */
 txf_status txf_pg_try_schema(txf_pg *pg, txf_error *error);
-void txf_pg_inspect(txf_resource *resource, const txf_statement *const *statements, size_t count,
-                    txf_findings *findings);
 
 /* errors.c. Classes the server's error by who is at fault. */
 txf_status txf_pg_error(txf_pg *pg, const PGresult *result, txf_error *error);

@@ -84,73 +84,20 @@ static txf_input *open_input(const txf_input_spec *spec) {
     return polls(spec) ? txf_poll_open(spec) : txf_pg_outbox_open(spec);
 }
 
-static void check_grants(txf_pg *pg, const txf_input_spec *spec, const txf_outbox_table *table,
-                         txf_findings *findings) {
-    const txf_outbox_config *config = spec->config;
-    PGresult *result = NULL;
-    txf_error error;
-    if (txf_pg_exec(pg, &result, &error,
-                    "SELECT has_table_privilege(oid, 'SELECT'), "
-                    "  (pg_has_role(relowner, 'USAGE') AND has_database_privilege(current_database(), 'CREATE')) "
-                    "  OR EXISTS (SELECT FROM pg_publication_tables WHERE tablename = relname), relpersistence = 'p', "
-                    "  (SELECT count(*) FROM pg_replication_slots) < current_setting('max_replication_slots')::integer "
-                    "  OR EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database()) "
-                    "FROM pg_class WHERE oid = %u",
-                    (unsigned)table->id)) {
-        *TXF_APPEND(findings->problems) = error;
-        return;
-    }
-    const char *problems[] = {
-        config->snapshot == TXF_SNAPSHOT_INITIAL ? "the role lacks SELECT on it, which the snapshot needs" : NULL,
-        "creating its publication needs the table's owner, with CREATE on the database",
-        "it is unlogged, so its rows are not in the WAL",
-        "every one of the server's max_replication_slots is in use",
-    };
-    for (int i = 0; i < (int)TXF_COUNT(problems); i++)
-        if (problems[i] && PQntuples(result) && PQgetvalue(result, 0, i)[0] != 't')
-            txf_error_set(TXF_APPEND(findings->problems), TXF_BLOCKED, "", "cannot read table \"%s\": %s", spec->name,
-                          problems[i]);
-    PQclear(result);
-}
-
-/* Leaves *table alone if it cannot be found. */
-static void ask_server(const txf_input_spec *spec, txf_outbox_table *table, txf_findings *findings) {
-    txf_pg pg;
-    txf_error error;
-    if (txf_pg_open(&pg, spec->resource, TXF_PG_SQL, &error)) {
-        *TXF_APPEND(findings->problems) = error;
-        return;
-    }
-    if (txf_outbox_check_server(&pg, &error))
-        *TXF_APPEND(findings->problems) = error;
-    if (txf_pg_try_schema(&pg, &error) == TXF_OK) {
-        if (txf_outbox_find_table(&pg, spec, true, table, &error))
-            *TXF_APPEND(findings->problems) = error;
-        else
-            check_grants(&pg, spec, table, findings);
-    }
-    txf_pg_close(&pg);
-    if (txf_pg_open(&pg, spec->resource, TXF_PG_REPLICATION, &error)) {
-        txf_error_hint(&error, "Reading the WAL needs a role with the REPLICATION attribute.");
-        *TXF_APPEND(findings->problems) = error;
-    }
-    txf_pg_close(&pg);
-}
-
 static void inspect(const txf_input_spec *spec, bool connect, txf_findings *findings) {
     if (polls(spec)) {
         txf_poll_inspect(spec, connect, findings);
         return;
     }
     const txf_outbox_config *config = spec->config;
-    txf_outbox_table table = {.order = config->order};
+    txf_slot slot = {.spec = *spec, .table.order = config->order};
     if (connect)
-        ask_server(spec, &table, findings);
-    if (config->snapshot == TXF_SNAPSHOT_INITIAL && !table.order) {
+        txf_outbox_inspect_server(&slot, findings);
+    if (config->snapshot == TXF_SNAPSHOT_INITIAL && !slot.table.order) {
         txf_error *note = TXF_APPEND(findings->notes);
         txf_error_set(note, TXF_OK, "",
                       "rows from before the first start have no order column%s, so their order is not promised",
-                      table.id ? "" : " unless the id is an integer");
+                      slot.table.id ? "" : " unless the id is an integer");
         txf_error_hint(note, "Name one with columns: {order: NAME}.");
     }
 }

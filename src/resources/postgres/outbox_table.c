@@ -10,7 +10,8 @@ txf_status txf_outbox_check_server(txf_pg *pg, txf_error *error) {
     if (strcmp(PQgetvalue(result, 0, 0), "logical") != 0) {
         txf_error_set(error, TXF_BLOCKED, "", "cannot read an outbox from database \"%s\", whose wal_level is %s",
                       pg->resource->name, PQgetvalue(result, 0, 0));
-        status = txf_error_hint(error, "Set wal_level = logical and restart the server, or use mode: poll.");
+        status = txf_error_hint(
+            error, "Use mode: poll, or run: ALTER SYSTEM SET wal_level = logical; Then restart the server.");
     }
     PQclear(result);
     return status;

@@ -1,6 +1,7 @@
 #include "resources/postgres/postgres.h"
 
 #include "resources/postgres/driver.h"
+#include "resources/postgres/grants.h"
 #include "resources/postgres/outbox.h"
 #include "store/ledger.h"
 #include "store/queue.h"
@@ -75,6 +76,7 @@ const txf_resource_type txf_postgres_type = {
     .open_session = txf_ledger_open,
     .dialect = &txf_pg_dialect,
     .connect = connect,
-    .inspect_statements = txf_pg_inspect,
+    .inspect = txf_pg_inspect,
+    .write_setup = txf_pg_write_setup,
     .browse = txf_queue_browse,
 };

@@ -132,15 +132,19 @@ static txf_status find_or_make(txf_slot *slot, txf_pg *replication, txf_error *e
     }
 }
 
-txf_status txf_slot_set_up(txf_slot *slot, txf_error *error) {
+void txf_slot_choose_names(txf_slot *slot, const char *database) {
     const txf_outbox_config *config = txf_slot_config(slot);
-    TXF_RETURN_ON_ERROR(txf_outbox_check_server(txf_slot_control(slot), error));
-    TXF_RETURN_ON_ERROR(txf_outbox_find_table(txf_slot_control(slot), &slot->spec, false, &slot->table, error));
-    make_name(slot->name, slot->spec.flow, PQdb(txf_slot_control(slot)->conn));
+    make_name(slot->name, slot->spec.flow, database);
     snprintf(slot->publication, sizeof slot->publication, "%s", config->publication ? config->publication : slot->name);
     if (config->slot)
         snprintf(slot->name, sizeof slot->name, "%s", config->slot);
     make_name(slot->copy_name, "copy", slot->name);
+}
+
+txf_status txf_slot_set_up(txf_slot *slot, txf_error *error) {
+    TXF_RETURN_ON_ERROR(txf_outbox_check_server(txf_slot_control(slot), error));
+    TXF_RETURN_ON_ERROR(txf_outbox_find_table(txf_slot_control(slot), &slot->spec, false, &slot->table, error));
+    txf_slot_choose_names(slot, PQdb(txf_slot_control(slot)->conn));
 
     txf_pg replication;
     TXF_RETURN_ON_ERROR(txf_slot_connect(slot, &replication, TXF_PG_REPLICATION, error));

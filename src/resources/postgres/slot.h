@@ -73,6 +73,8 @@ static inline txf_pg *txf_slot_control(const txf_slot *slot) {
     return &((txf_pg_db *)slot->leased->db)->pg;
 }
 
+void txf_slot_choose_names(txf_slot *slot, const char *database);
+
 /* Makes whatever a first start needs, and never makes it again. The lease must be held. */
 txf_status txf_slot_set_up(txf_slot *slot, txf_error *error);
 
@@ -96,7 +98,11 @@ const char *txf_outbox_table_sql(const txf_outbox_table *table, txf_arena *arena
 /* The condition that a row has not been marked. */
 const char *txf_outbox_unmarked_sql(const txf_slot *slot, txf_arena *arena);
 
+/* outbox_setup.c. Fills in the slot's table, if it can be found. */
+void txf_outbox_inspect_server(txf_slot *slot, txf_findings *findings);
+
 /* slot_publication.c */
+const char *txf_slot_publication_sql(const txf_slot *slot, const char *table, txf_arena *arena);
 txf_status txf_slot_publish(txf_slot *slot, txf_error *error);
 txf_status txf_slot_check_publication(txf_slot *slot, txf_error *error);
 const char *txf_slot_plugin_options(const txf_slot *slot, bool in_sql); /* It lives in the lease's scratch. */

@@ -53,6 +53,13 @@ txf_status txf_slot_check_publication(txf_slot *slot, txf_error *error) {
         !rows.count && slot->table.partitioned ? "For a partitioned table it needs publish_via_partition_root. " : "");
 }
 
+/* With updates and deletes published, they would fail on a table that has no replica identity. */
+const char *txf_slot_publication_sql(const txf_slot *slot, const char *table, txf_arena *arena) {
+    return txf_arena_printf(arena,
+                            "CREATE PUBLICATION %s FOR TABLE %s WITH (publish = 'insert', publish_via_partition_root)",
+                            txf_pg_identifier(slot->publication, arena), table);
+}
+
 /* The publication must be older than the slot, or the server fails at that place in the WAL or drops rows. */
 txf_status txf_slot_publish(txf_slot *slot, txf_error *error) {
     static const txf_statement exists = {"SELECT FROM pg_publication WHERE pubname = $1", "t"};
@@ -63,10 +70,8 @@ txf_status txf_slot_publish(txf_slot *slot, txf_error *error) {
     if (rows.count)
         return txf_slot_check_publication(slot, error);
     TXF_RETURN_ON_ERROR(check_parts(slot, error));
-    /* With updates and deletes published, they would fail on a table that has no replica identity. */
-    if (txf_pg_exec(txf_slot_control(slot), NULL, error,
-                    "CREATE PUBLICATION %s FOR TABLE %s WITH (publish = 'insert', publish_via_partition_root)",
-                    txf_pg_identifier(slot->publication, arena), txf_outbox_table_sql(&slot->table, arena)))
+    if (txf_pg_exec(txf_slot_control(slot), NULL, error, "%s",
+                    txf_slot_publication_sql(slot, txf_outbox_table_sql(&slot->table, arena), arena)))
         return txf_error_prefix(error, "could not create publication \"%s\"", slot->publication);
     return TXF_OK;
 }

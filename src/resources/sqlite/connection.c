@@ -124,8 +124,8 @@ static txf_status try_statements(txf_sqlite *connection, const txf_statement *co
     return TXF_OK;
 }
 
-void txf_sqlite_inspect(txf_resource *resource, const txf_statement *const *statements, size_t count,
-                        txf_findings *findings) {
+void txf_sqlite_inspect(txf_demand *demand, txf_findings *findings) {
+    txf_resource *resource = demand->resource;
     txf_arena arena = {0};
     const char *path = txf_resolve_path(resource->host, ((const txf_sqlite_config *)resource->config)->path, &arena);
     const char *slash = strrchr(path, '/');
@@ -136,7 +136,7 @@ void txf_sqlite_inspect(txf_resource *resource, const txf_statement *const *stat
     txf_sqlite connection;
     txf_error error;
     if (txf_sqlite_connect_trial(&connection, resource, &error) ||
-        try_statements(&connection, statements, count, findings, &error))
+        try_statements(&connection, demand->statements.items, demand->statements.count, findings, &error))
         *TXF_APPEND(findings->problems) = error;
     sqlite3_close(connection.handle);
     txf_arena_free(&arena);

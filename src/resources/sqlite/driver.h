@@ -5,6 +5,7 @@
 #define TXF_RESOURCES_SQLITE_DRIVER_H
 
 #include "store/db.h"
+#include "txn/demand.h"
 
 typedef struct txf_sqlite_config {
     const char *path;
@@ -20,7 +21,6 @@ txf_status txf_sqlite_open(txf_db **out, txf_resource *resource, const char *pat
 txf_status txf_sqlite_open_trial(txf_db **out, txf_resource *resource, txf_error *error);
 
 /* Runs the resource's schema and prepares the statements, in a transaction that is rolled back. */
-void txf_sqlite_inspect(txf_resource *resource, const txf_statement *const *statements, size_t count,
-                        txf_findings *findings);
+void txf_sqlite_inspect(txf_demand *demand, txf_findings *findings);
 
 #endif

@@ -42,6 +42,6 @@ const txf_resource_type txf_sqlite_type = {
     .open_session = txf_ledger_open,
     .dialect = &txf_sqlite_dialect,
     .connect = connect,
-    .inspect_statements = txf_sqlite_inspect,
+    .inspect = txf_sqlite_inspect,
     .browse = txf_queue_browse,
 };
