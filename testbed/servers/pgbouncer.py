@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from pathlib import Path
 
 import psycopg
 
@@ -40,7 +41,7 @@ class PgBouncer(Server):
         config = self.dir / "pgbouncer.ini"
         config.write_text("\n".join([*lines, *(f"{key} = {value}" for key, value in settings.items()), ""]))
         # It refuses root, and another user may not be able to reach the project's folder.
-        for file in pgbouncer_program() or "pgbouncer", *UNPACKED.glob("usr/lib/*/*.so.*"):
+        for file in Path(pgbouncer_program() or "pgbouncer"), *UNPACKED.glob("usr/lib/*/*.so.*"):
             shutil.copy(file, self.dir)
         command = [self.dir / "pgbouncer", config]
         return Child(command, self.dir / "log", env={"LD_LIBRARY_PATH": self.dir}, user=unprivileged_user())
