@@ -211,6 +211,7 @@ def test_tokens_come_from_the_endpoint_and_are_renewed(world, certificate, lifet
         assert "warn" not in txflow.log
 
 
+@pytest.mark.long
 def test_each_refusal_to_connect_gives_its_reason(world, certificate):
     stranger = Certificate(world.folder)
     world.sql(f"CREATE ROLE {world.name} LOGIN PASSWORD '{SECRET}'")
