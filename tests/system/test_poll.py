@@ -9,6 +9,7 @@ from polled import Polled, on_each_database
 from versions import on_each_postgres
 
 from testbed.audit import read_committed
+from testbed.servers.pgbouncer import PgBouncer, pgbouncer_program
 
 INSERT = "sql: 'INSERT INTO t (n) VALUES (:body.n)'"
 
@@ -194,6 +195,30 @@ def test_another_database_decides_through_kills(world, kind):
     table.drain()
     assert target.numbers() == list(range(5000))
     assert table.pending() == 0
+
+
+def test_kafka_decides_for_sqlite_through_kills(world):
+    table = Polled(world, "sqlite")
+    table.flow(flow_keys="batch: {max_messages: 20}")
+    for _kill in range(5):
+        table.feed(100)
+        before = table.pending()
+        txflow = world.start(table.file)
+        txflow.wait_until("progress", lambda before=before: table.pending() < before - 50, interval=0.002)
+        txflow.kill()
+    table.drain()
+    table.audit()
+
+
+@pytest.mark.skipif(not pgbouncer_program(), reason="PgBouncer is not installed")
+def test_a_backlog_behind_a_pooler(world):
+    table = Polled(world, "postgres", "done timestamptz")
+    table.flow("cleanup: {mark: done}", flow_keys="batch: {max_messages: 2500}")
+    table.feed(12000)
+    with PgBouncer(world.postgres, {"default_pool_size": 1}) as pooler:
+        table.drain(env={"DATABASE_URL": pooler.url(world.database)}, seconds=20)
+    assert table.pending("done IS NULL") == 0
+    table.audit()
 
 
 @on_each_database

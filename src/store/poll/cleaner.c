@@ -6,6 +6,7 @@ enum { LARGEST_PIECE = 20000, SMALLEST_ERRAND = 1000 };
 typedef struct piece {
     const txf_cleaner *cleaner;
     uint64_t from, to;
+    bool begun;
     txf_arena arena;
 } piece;
 
@@ -24,7 +25,8 @@ static txf_status clean(void *context, txf_db *db, txf_error *error) {
     piece *self = context;
     const txf_poll_table *table = self->cleaner->table;
     txf_trip trip = {db, &self->arena};
-    txf_trip_add(&trip, &db->dialect->begin, NULL);
+    if (!self->begun)
+        txf_trip_add(&trip, &db->dialect->begin, NULL);
     txf_trip_add(&trip, &table->dialect->use_indexes, NULL);
     size_t cleaned = 0;
     size_t left = 0;
@@ -69,8 +71,11 @@ static txf_status clean_next(txf_cleaner *self, txf_db *db, uint64_t goal, txf_e
     uint64_t size = TXF_MIN((goal - from + shared) / (1U + shared), (uint64_t)LARGEST_PIECE);
     piece first = {self, from, from + size};
     piece second = {self, first.to, TXF_MIN(first.to + size, goal)};
-    if (shared)
+    if (shared) { /* The second must not take a pooler's last connection, and then wait for the first. */
+        TXF_RETURN_ON_ERROR(txf_db_query(db, &db->dialect->begin, NULL, NULL, &first.arena, error));
+        first.begun = true;
         txf_errand_start(&self->partner, table->spec->resource, clean, &second);
+    }
     txf_status status = conclude(&first, db, clean(&first, db, error), error);
     if (!shared)
         return status;

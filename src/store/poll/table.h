@@ -34,8 +34,8 @@ static inline const char *txf_table_fact(const txf_poll_table *table, size_t fac
     return txf_cell(&table->facts, 0, fact).data;
 }
 
-static inline const char *txf_column_fact(const txf_poll_table *table, size_t column, size_t fact) {
-    return txf_cell(&table->columns, column, fact).data;
+static inline const char *txf_column_fact(const txf_poll_table *table, size_t which, size_t fact) {
+    return txf_cell(&table->columns, which, fact).data;
 }
 
 static inline bool txf_is_yes(const char *fact) {
