@@ -153,10 +153,11 @@ GUARDS = {
     ),
     "output-before-position": Guard(
         "src/resources/kafka/producer.c",
-        "(code = await_acknowledgements(producer))) {",
-        "false) {",
+        "    rd_kafka_resp_err_t code = txf_producer_send(",
+        "    if (work->offsets)\n        txf_consumer_store_offsets(work->consumer, work->offsets, error);\n"
+        "    rd_kafka_resp_err_t code = txf_producer_send(",
         "test_no_transactions.py::test_nothing_is_lost_or_overtaken[kafka-to-kafka]",
-        WRONG_OUTPUT,
+        "in Kafka: ",
     ),
     "pooled-settings": Guard(
         "src/resources/postgres/connection.c",

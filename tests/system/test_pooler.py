@@ -58,7 +58,7 @@ def test_a_lease_outlives_the_server_process_that_took_it(world):
         holder.wait_until("the messages", lambda: store.count() == 50)
         standby = world.start(store.file).wait_ready()
         time.sleep(1.5)
-        assert "took" not in holder.log + standby.log, "the lease changed hands"
+        assert "standing by" in standby.log and "took" not in holder.log + standby.log, "the lease changed hands"
 
 
 def test_a_step_that_waits_for_its_own_flow_is_found_out(world):
