@@ -81,11 +81,11 @@ GUARDS = {
         WRONG_OUTPUT,
     ),
     "poll-plans": Guard(
-        "src/store/poll/table.c",
-        "CASE WHEN %s THEN 1 ELSE 0 END = 1",
-        "%s",
+        "src/resources/postgres/poll.c",
+        "set_config('enable_seqscan', 'off', true), set_config('enable_sort', 'off', true), ",
+        "1, ",
         "test_poll_limits.py::test_stale_statistics_do_not_make_it_read_the_whole_table_again_and_again"
-        "[all marked-usual_postgres]",
+        "[empty-usual_postgres]",
         "too many rows were read",
     ),
     "marker-read": Guard(
