@@ -13,7 +13,7 @@ static const txf_connect_schema string_schema = {.type = TXF_CONNECT_STRING};
 txf_connect_field *txf_connect_add_field(txf_connect_schema *owner, txf_bytes name, txf_connect_schema *schema,
                                          txf_arena *arena) {
     txf_connect_field *field = txf_arena_take(arena, sizeof *field);
-    *field = (txf_connect_field){.name = name, .schema = schema, .place = owner->last ? owner->last->place + 1 : 0};
+    *field = (txf_connect_field){.name = name, .schema = schema, .place = txf_connect_field_count(owner)};
     *(owner->last ? &owner->last->next : &owner->first) = field;
     return owner->last = field;
 }
@@ -109,7 +109,7 @@ static void add_string(txf_buffer *out, txf_bytes text) {
     txf_buffer_add_char(out, '"');
 }
 
-static const txf_connect_schema *element_of(const txf_connect_schema *array) {
+const txf_connect_schema *txf_connect_element(const txf_connect_schema *array) {
     return array->element ? array->element : &string_schema;
 }
 
@@ -130,7 +130,7 @@ static void add_json(txf_buffer *out, const txf_connect_schema *schema, txf_conn
         txf_buffer_add_char(out, '[');
         for (size_t i = 0; i < value.count; i++) {
             txf_buffer_add_text(out, i ? "," : "");
-            add_json(out, element_of(schema), value.items[i]);
+            add_json(out, txf_connect_element(schema), value.items[i]);
         }
         txf_buffer_add_char(out, ']');
     } else if (type == TXF_CONNECT_BYTES || type == TXF_CONNECT_DECIMAL) {
@@ -152,7 +152,7 @@ static void add_schema(txf_buffer *out, const txf_connect_schema *schema) {
     add_string(out, txf_bytes_of(types[schema->type]));
     if (schema->type == TXF_CONNECT_ARRAY) {
         txf_buffer_add_text(out, ",\"items\":");
-        add_schema(out, element_of(schema));
+        add_schema(out, txf_connect_element(schema));
         txf_buffer_add_char(out, '}');
     } else if (schema->type == TXF_CONNECT_STRUCT) {
         txf_buffer_add_text(out, ",\"fields\":[");
@@ -199,7 +199,7 @@ static void add_text(txf_buffer *out, const txf_connect_schema *schema, txf_conn
         txf_buffer_add_char(out, '[');
         for (size_t i = 0; i < value.count; i++) {
             txf_buffer_add_text(out, i ? ", " : "");
-            add_text(out, element_of(schema), value.items[i]);
+            add_text(out, txf_connect_element(schema), value.items[i]);
         }
         txf_buffer_add_char(out, ']');
     } else {

@@ -47,6 +47,11 @@ typedef struct txf_connect_datum {
 typedef enum { TXF_CONVERT_STRING, TXF_CONVERT_JSON, TXF_CONVERT_JSON_SCHEMA, TXF_CONVERT_BYTES } txf_converter;
 #define TXF_CONVERTERS "string json json-with-schema bytes"
 
+static inline size_t txf_connect_field_count(const txf_connect_schema *schema) {
+    return schema->last ? schema->last->place + 1 : 0;
+}
+
+const txf_connect_schema *txf_connect_element(const txf_connect_schema *array);
 txf_connect_field *txf_connect_add_field(txf_connect_schema *owner, txf_bytes name, txf_connect_schema *schema,
                                          txf_arena *arena);
 

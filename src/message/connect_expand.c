@@ -1,5 +1,7 @@
-/* Debezium infers a schema from the payload and then fills it. The elements of an array share one schema, so each gets
- * the members of all. Whatever does not fit leaves the payload a string. */
+/* Debezium infers a schema from the payload and then fills it. Whatever does not fit leaves the payload a string.
+ *
+ * The objects of an array share one schema. Debezium merges theirs in the order of a hash table, and only one level
+ * deep, so its result is partly chance. Here they are merged in their own order, and nothing is left out. */
 #include "message/connect.h"
 
 #include "base/map.h"
@@ -58,50 +60,84 @@ static txf_json open_container(expander *self, txf_value value) {
     return json;
 }
 
-static bool infer(expander *self, txf_connect_schema **schema, txf_value value, txf_bytes name);
+static void add_field(expander *self, txf_connect_schema *owner, txf_bytes name, txf_connect_schema *schema) {
+    txf_map_put(&self->fields, key_of(self, owner, name), txf_connect_add_field(owner, name, schema, self->arena));
+    self->failed |= name.size == 0;
+}
+
+/* Widens *left to take the values of `right` too, and says whether the two differed. */
+static bool merge(expander *self, txf_connect_schema **left, txf_connect_schema *right) {
+    txf_connect_schema *into = *left;
+    if (!into || !right) { /* The element of an empty array, which passes for a string. */
+        *left = into ? into : right;
+        return *left && (*left)->type != TXF_CONNECT_STRING;
+    }
+    if (into->type != right->type) { /* Bytes stand for a null. */
+        *left = into->type == TXF_CONNECT_BYTES ? right : into;
+        self->failed |= into->type != TXF_CONNECT_BYTES && right->type != TXF_CONNECT_BYTES;
+        return true;
+    }
+    bool differs = into->required != right->required || txf_connect_field_count(into) != txf_connect_field_count(right);
+    for (const txf_connect_field *field = right->first; field; field = field->next) {
+        txf_connect_field *known = txf_map_get(&self->fields, key_of(self, into, field->name));
+        if (!known)
+            add_field(self, into, field->name, field->schema);
+        differs |= !known || merge(self, &known->schema, field->schema) || known->place != field->place;
+    }
+    return merge(self, &into->element, right->element) || differs;
+}
+
+static txf_connect_schema *infer(expander *self, txf_value value, txf_bytes name);
 
 static void infer_fields(expander *self, txf_connect_schema *owner, const txf_json *json) {
     for (size_t i = 0; i < json->count && !self->failed; i++) {
         txf_bytes name = txf_json_name(json, &json->members[i], self->arena);
         txf_value value = txf_json_value(json, &json->members[i], self->arena);
-        txf_bytes key = key_of(self, owner, name);
         txf_bytes path = name;
-        if (txf_value_is_container(value) && owner->name.size) {
+        if (txf_value_is_container(value) && txf_trim(owner->name).size) {
             char *joined = txf_arena_take(self->arena, owner->name.size + 1 + name.size);
             memcpy(mempcpy(mempcpy(joined, owner->name.data, owner->name.size), ".", 1), name.data, name.size);
             path = (txf_bytes){joined, owner->name.size + 1 + name.size};
-            self->cells += path.size / sizeof(txf_connect_value);
+            self->failed |= (self->cells += path.size / sizeof(txf_connect_value)) > MOST_CELLS;
         }
-        txf_connect_field *field = txf_map_get(&self->fields, key);
-        txf_connect_schema *schema = NULL;
-        if (infer(self, field ? &field->schema : &schema, value, path) && !field) {
-            txf_map_put(&self->fields, key, txf_connect_add_field(owner, name, schema, self->arena));
-            self->failed |= name.size == 0; /* Connect has no field without a name. */
-        }
+        txf_connect_schema *schema = infer(self, value, path);
+        if (schema)
+            add_field(self, owner, name, schema);
     }
 }
 
-/* Widens *schema to take the value. False if the value says nothing of its type. */
-static bool infer(expander *self, txf_connect_schema **schema, txf_value value, txf_bytes name) {
-    txf_connect_type type = type_of(value);
+/* Unless the elements are objects, the first that is not null gives the schema. */
+static txf_connect_schema *infer_element(expander *self, const txf_json *json, txf_bytes name) {
+    txf_connect_schema *schema = NULL;
+    for (size_t i = 0; i < json->count && !self->failed; i++) {
+        txf_value element = txf_json_value(json, &json->members[i], self->arena);
+        if (element.kind == TXF_OBJECT) {
+            txf_connect_schema *own = infer(self, element, name);
+            if (schema && merge(self, &schema, own))
+                schema->required = true;
+            schema = schema ? schema : own;
+        } else if (element.kind != TXF_NULL && !schema) {
+            return infer(self, element, TXF_NULL_BYTES);
+        }
+    }
+    return schema ? schema : infer(self, TXF_NULL_VALUE, TXF_NULL_BYTES);
+}
+
+/* NULL if the value is left out. */
+static txf_connect_schema *infer(expander *self, txf_value value, txf_bytes name) {
     txf_json json = txf_value_is_container(value) ? open_container(self, value) : (txf_json){0};
     if ((value.kind == TXF_NULL && !self->how.keep_nulls) ||
         (value.kind == TXF_ARRAY && !json.count && !self->how.keep_empty_arrays))
-        return false;
-    if (!*schema || ((*schema)->type == TXF_CONNECT_BYTES && type != TXF_CONNECT_BYTES)) {
-        txf_connect_schema made = {.type = type, .name = type == TXF_CONNECT_STRUCT ? name : TXF_NULL_BYTES};
-        *schema = txf_arena_clone(self->arena, &made, sizeof made);
+        return NULL;
+    txf_connect_schema *schema = txf_arena_take(self->arena, sizeof *schema);
+    *schema = (txf_connect_schema){.type = type_of(value), .name = value.kind == TXF_OBJECT ? name : TXF_NULL_BYTES};
+    if (value.kind == TXF_OBJECT) {
+        infer_fields(self, schema, &json);
+    } else if (json.count) {
+        schema->element = infer_element(self, &json, name);
+        self->failed |= !schema->element;
     }
-    self->failed |= (value.kind != TXF_NULL && (*schema)->type != type) || self->cells > MOST_CELLS;
-    if (value.kind == TXF_OBJECT)
-        infer_fields(self, *schema, &json);
-    bool has_type = json.count == 0;
-    for (size_t i = 0; value.kind == TXF_ARRAY && i < json.count && !self->failed; i++) {
-        txf_value element = txf_json_value(&json, &json.members[i], self->arena);
-        has_type |= infer(self, &(*schema)->element, element, element.kind == TXF_OBJECT ? name : TXF_NULL_BYTES);
-    }
-    self->failed |= value.kind == TXF_ARRAY && !has_type;
-    return true;
+    return schema;
 }
 
 static txf_bytes number_text(expander *self, txf_bytes text, txf_connect_type type) {
@@ -113,18 +149,18 @@ static txf_bytes number_text(expander *self, txf_bytes text, txf_connect_type ty
 }
 
 static txf_connect_value fill(expander *self, const txf_connect_schema *schema, txf_value value) {
-    self->failed |= value.kind != TXF_NULL && (!schema || schema->type != type_of(value));
+    self->failed |= value.kind == TXF_NULL ? schema->required : schema->type != type_of(value);
     if (self->failed || !txf_value_is_container(value))
         return (txf_connect_value){
             !self->failed && value.kind == TXF_NUMBER ? number_text(self, value.text, schema->type) : value.text};
     txf_json json = open_container(self, value);
-    size_t count = value.kind == TXF_ARRAY ? json.count : schema->last ? schema->last->place + 1 : 0;
+    size_t count = value.kind == TXF_ARRAY ? json.count : txf_connect_field_count(schema);
     self->failed |= (self->cells += count) > MOST_CELLS;
     txf_connect_value *items = txf_arena_zeroed(self->arena, count * sizeof *items);
     for (size_t i = 0; i < json.count && !self->failed; i++) {
         txf_value member = txf_json_value(&json, &json.members[i], self->arena);
         if (value.kind == TXF_ARRAY) {
-            items[i] = fill(self, schema->element, member);
+            items[i] = fill(self, txf_connect_element(schema), member);
             continue;
         }
         txf_bytes name = txf_json_name(&json, &json.members[i], self->arena);
@@ -142,8 +178,7 @@ void txf_connect_expand(txf_connect_datum *datum, txf_bytes name, txf_expansion 
         txf_json_as_value(datum->value.text, arena, &object, &error))
         return;
     expander self = {.how = how, .arena = arena};
-    txf_connect_datum expanded = {0};
-    infer(&self, &expanded.schema, object, name);
+    txf_connect_datum expanded = {infer(&self, object, name)};
     expanded.value = fill(&self, expanded.schema, object);
     if (!self.failed)
         *datum = expanded;

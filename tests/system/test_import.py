@@ -56,7 +56,8 @@ def test_a_password_becomes_a_variable(shop):
     assert "hunter" not in result.stdout + result.stderr
     assert "password: ${DATABASE_PASSWORD}" in result.stdout and "${KAFKA_PASSWORD}" in result.stdout
     file = imported(shop, connector(shop, {"database.password": "${env:DATABASE_PASSWORD}"}))
-    assert shop.command("check", file, "--connect", env=PASSWORD).returncode == 0
+    assert "DATABASE_PASSWORD is not set" in shop.command("check", file).stderr
+    shop.drain(file, env=PASSWORD)
 
 
 def test_each_option_that_is_not_honoured_is_named(shop):

@@ -7,6 +7,7 @@ import os
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from connectors import JSON, as_json, connector, imported, make_slot, router
@@ -21,7 +22,7 @@ from testbed.waiting import wait_for
 pytestmark = pytest.mark.long
 
 SEED = int(os.environ.get("SEED", "1"))
-ROWS = 400
+ROWS = 2000
 PARTITIONS = 5
 RUN_ID = "__debezium.context.runId"
 CHARACTERS = 'ab Z0"\\/\b\f\n\r\t\x01\x1f\x7fé€\u2028😀'
@@ -86,15 +87,27 @@ def some_text(rng):
     return "".join(rng.choices(CHARACTERS, k=rng.randrange(6)))
 
 
+def some_members(rng, depth, names):
+    return [f"{json.dumps(name)}: {some_json(rng, max(depth - 1, 0))}" for name in names]
+
+
+def as_object(members):
+    return "{" + ", ".join(members) + "}"
+
+
 def some_json(rng, depth, kind=None):
     """As text, so that it can have any spelling of a number, and a name twice. Most arrays are of one kind."""
     kind = kind or rng.choice(["null", "bool", "int", "number", "string"] + ["object", "array"] * min(depth, 2))
     if kind == "object":
-        names = rng.choices(["a", "b", "c", some_text(rng)], k=rng.randrange(4))
-        return "{" + ", ".join(f"{json.dumps(name)}: {some_json(rng, depth - 1)}" for name in names) + "}"
+        return as_object(some_members(rng, depth, rng.choices(["a", "b", "c", some_text(rng)], k=rng.randrange(4))))
+    if kind == "array" and rng.random() < 0.5:
+        # Debezium merges the objects of an array in an order that is chance. Here no order makes a difference.
+        members = some_members(rng, depth, "xyz")
+        objects = [as_object(members[: rng.choice([0, 1, 2, 3, 3, 3])]) for _ in range(rng.randrange(1, 4))]
+        return "[" + ",".join(each if rng.random() < 0.9 else "null" for each in objects) + "]"
     if kind == "array":
-        usual = rng.choice(["int", "string"] + ["object", "object", "array"] * min(depth, 1))
-        kinds = rng.choices([usual, "null", None], [12, 2, 1], k=rng.randrange(4))
+        usual = rng.choice(["int", "string", "bool"] + ["array"] * min(depth, 2))
+        kinds = rng.choices([usual, "null", "number"], [12, 2, 1], k=rng.randrange(4))
         return "[" + ",".join(some_json(rng, max(depth - 1, 0), each) for each in kinds) + "]"
     return {
         "null": "null",
@@ -176,7 +189,7 @@ def test_the_records_are_those_of_debezium(world, start_connect):
         make_slot(world, configs[case])
         make_slot(world, configs[case], slot=f"{world.name}{case}_txflow")
         for topic in topics[case]:
-            world.topic(topic, PARTITIONS)
+            world.topic(topic, PARTITIONS, {"retention.ms": "-1"})
     world.kafka.create("order", PARTITIONS)  # a value that the regular expression does not match is the topic
     rng = random.Random(SEED)
     with world.connect() as db:
@@ -189,11 +202,16 @@ def test_the_records_are_those_of_debezium(world, start_connect):
         names = ["order" if topic == "order" else world.named(topic) for topic in topics[case]]
         return [record for name in names for record in read_committed(world.kafka, name)]
 
+    def is_done(case):
+        for task in connect.request("GET", f"/connectors/{case}/status")["tasks"]:
+            assert task["state"] != "FAILED", task["trace"]
+        return len(records(case)) >= ROWS
+
     for case, config in configs.items():
         connect.submit(case, config)
     differences = []
     for case, config in configs.items():
-        connect.process.wait_until(f"the records of {case}", lambda case=case: len(records(case)) >= ROWS, 120, 1)
+        connect.process.wait_until(f"the records of {case}", partial(is_done, case), 60, 1)
         theirs = {(r.topic(), r.partition(), r.offset()): describe(r, config) for r in records(case)}
         world.drain(imported(world, {**config, "slot.name": f"{world.name}{case}_txflow"}))
         ours = [describe(r, config) for r in records(case) if (r.topic(), r.partition(), r.offset()) not in theirs]

@@ -109,7 +109,7 @@ static txf_connect_datum wrap(shaper *self, txf_connect_datum payload) {
             items[txf_connect_add_field(schema, txf_bytes_of(placed->name), datum.schema, self->arena)->place] =
                 datum.value;
     }
-    return (txf_connect_datum){schema, {TXF_LITERAL(""), items, schema->last->place + 1}};
+    return (txf_connect_datum){schema, {TXF_LITERAL(""), items, txf_connect_field_count(schema)}};
 }
 
 /* By Java's trim(), for which every control character is a space. */
