@@ -10,11 +10,11 @@ import pytest
 from kinds import Kind
 from moments import Moment, sql_sent
 from trial import insert_rows
-from versions import on_each_postgres
+from versions import on_each_postgres_in_long_runs
 
 from testbed.waiting import wait_for
 
-pytestmark = on_each_postgres
+pytestmark = on_each_postgres_in_long_runs
 each_outbox_kind = pytest.mark.parametrize("kind", [Kind.RELAY, Kind.SQL_RELAY])
 
 

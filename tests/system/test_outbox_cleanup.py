@@ -7,11 +7,11 @@ import pytest
 from kinds import Kind
 from moments import Moment, sql_answered, sql_sent
 from trial import INSERT
-from versions import on_each_postgres
+from versions import on_each_postgres_in_long_runs
 
 from testbed.waiting import wait_for
 
-pytestmark = on_each_postgres
+pytestmark = on_each_postgres_in_long_runs
 
 CLEANING = "SET cleaned_major"
 MOMENTS = {

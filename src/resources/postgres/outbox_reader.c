@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 
+#define BUSY_INTERVAL (100 * TXF_MILLISECOND)
+enum { BUSY_EVENTS_A_SECOND = 2000 };
+enum { LARGE_BATCH = 1 << 20 };         /* In a longer rest the sockets would fill, and the server fall behind. */
 enum { MOST_CHANGES_A_TURN = 1000000 }; /* It bounds a turn that finds nothing of ours. */
 
 static txf_lane *lane_of(const txf_outbox_reader *self) {
@@ -236,13 +239,33 @@ static txf_status read_wal(txf_outbox_reader *self, txf_batch *batch, txf_time w
     return TXF_OK;
 }
 
+/* Committing as often as it can, a relay would take the processors from busy writers. So while events stream in
+ * quickly, and it keeps up, it leaves time between batches. */
+static void plan_rest(txf_outbox_reader *self, const txf_batch *batch) {
+    txf_time now = txf_now(self->slot.spec.resource->host);
+    self->counted += (int64_t)batch->messages.count;
+    if (now - self->counted_from >= TXF_SECOND) {
+        self->busy = self->counted * TXF_SECOND / BUSY_EVENTS_A_SECOND > now - self->counted_from;
+        self->counted = 0;
+        self->counted_from = now;
+    }
+    bool keeps_up = self->wal.mode == TXF_WAL_STREAM && !txf_batch_is_full(batch) && batch->bytes < LARGE_BATCH;
+    if (self->busy && keeps_up && batch->messages.count)
+        self->rest_until = now + BUSY_INTERVAL;
+}
+
 txf_status txf_outbox_reader_fill(txf_outbox_reader *reader, txf_batch *batch, txf_time wait, txf_error *error) {
     TXF_RETURN_ON_ERROR(txf_outbox_reader_clean_up(reader, false, error));
     TXF_RETURN_ON_ERROR(delete_snapshot(reader, error));
     if (!reader->seen.major && reader->seen.minor < reader->slot.snapshot_rows)
         return read_snapshot(reader, batch, error);
     advance(reader, reader->slot.start);
-    return read_wal(reader, batch, wait, error);
+    txf_time rest = reader->rest_until - txf_now(reader->slot.spec.resource->host);
+    if (rest > 0)
+        txf_sleep(rest);
+    TXF_RETURN_ON_ERROR(read_wal(reader, batch, wait, error));
+    plan_rest(reader, batch);
+    return TXF_OK;
 }
 
 void txf_outbox_reader_free(txf_outbox_reader *reader) {

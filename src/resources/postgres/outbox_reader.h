@@ -21,6 +21,9 @@ typedef struct txf_outbox_reader {
     txf_position reading; /* The transaction being received, and the events seen in it. Zero between them. */
     uint16_t stamp;       /* That transaction's. */
     uint64_t snapshot_deleted;
+    bool busy;
+    int64_t counted; /* The messages since `counted_from`. */
+    txf_time counted_from, rest_until;
 } txf_outbox_reader;
 
 void txf_outbox_reader_init(txf_outbox_reader *reader, const txf_input_spec *spec, txf_leased_input *leased);
