@@ -114,6 +114,27 @@ def test_regular_expressions_route_as_in_python(shop):
     assert [record.value().decode() for record in shop.read("order")] == expected
 
 
+def changes_in_slot(shop):
+    return shop.sql(
+        "SELECT chr(get_byte(data, 0)), (lsn - '0/0')::bigint, xid::text::bigint "
+        "FROM pg_logical_slot_peek_binary_changes("
+        "%s, NULL, NULL, 'proto_version', '1', 'publication_names', %s, 'messages', 'true')",
+        shop.name,
+        shop.name,
+    )
+
+
+@pytest.mark.parametrize(("last_sent", "left"), [("BEGIN", [1, 2]), ("MESSAGE", [1, 2]), ("INSERT", [2])])
+def test_an_offset_at_a_message_whose_lsn_a_row_shares(shop, last_sent, left):
+    config = connector(shop, PLAIN)
+    make_slot(shop, config)
+    shop.sql("""SELECT pg_logical_emit_message(true, 'other', '');
+        INSERT INTO outbox (id, aggregateid, payload) VALUES (1, 'k', '1'), (2, 'k', '2')""")
+    lsn, xid = next((lsn, xid) for kind, lsn, xid in changes_in_slot(shop) if kind == last_sent[0])
+    shop.drain(imported(shop, config, {"lsn": lsn, "lsn_proc": lsn, "txId": xid, "messageType": last_sent}))
+    assert shop.bodies("order") == left
+
+
 @on_each_postgres
 def test_an_offset_in_the_middle_of_a_copy(shop):
     """The offset is made as Connect makes it: its row shares an LSN with others, and a later row has a lower one."""
@@ -126,12 +147,7 @@ def test_an_offset_in_the_middle_of_a_copy(shop):
         with shop.connect() as db, db.cursor().copy("COPY outbox (aggregateid, payload) FROM STDIN") as copy:
             for number in range(1, 11):
                 copy.write_row(("k", number))
-    changes = shop.sql(
-        "SELECT chr(get_byte(data, 0)), (lsn - '0/0')::bigint, xid::text::bigint FROM "
-        "pg_logical_slot_peek_binary_changes(%s, NULL, NULL, 'proto_version', '1', 'publication_names', %s)",
-        shop.name,
-        shop.name,
-    )
+    changes = changes_in_slot(shop)
     commit_lsn = next(lsn for kind, lsn, _ in changes if kind == "C")
     rows = [(lsn, xid) for kind, lsn, xid in changes if kind == "I"]
     lsn, xid = rows[4]

@@ -55,10 +55,12 @@ txf_status txf_import_offset(txf_connector *connector, txf_bytes text, txf_buffe
     /* A transaction's beginning has the LSN of its first row, which has not been published then. */
     bool at_row = !in_snapshot && !txf_is_one_of(member(offset, "messageType", arena).text, "BEGIN COMMIT") &&
                   number(offset, "lsn_proc", arena) == lsn && number(offset, "txId", arena);
+    bool at_message = txf_bytes_is(member(offset, "messageType", arena).text, "MESSAGE");
+    int64_t rows = at_message ? 0 : TXF_MAX(number(offset, "lsn_events_processed", arena), 1);
     txf_buffer_printf(input, "      take_over: {commit_lsn: %" PRId64, commit_lsn);
     if (at_row)
         txf_buffer_printf(input, ", xid: %" PRId64 ", lsn: %" PRId64 ", rows: %" PRId64, number(offset, "txId", arena),
-                          lsn, TXF_MAX(number(offset, "lsn_events_processed", arena), 1));
+                          lsn, rows);
     txf_buffer_add_text(input, "}\n");
     return TXF_OK;
 }

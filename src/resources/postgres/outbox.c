@@ -10,7 +10,7 @@ static const txf_option take_over_options[] = {
     OFFSET_PART(commit_lsn, "The transactions up to this LSN, in decimal, have been published."),
     OFFSET_PART(xid, "The transaction after them, if a part of it has been published."),
     OFFSET_PART(lsn, "The LSN of that part's last row."),
-    OFFSET_PART(rows, "How many rows with that LSN are in the part. Defaults to 1."),
+    OFFSET_PART(rows, "How many rows with that LSN are in the part."),
     {0},
 };
 

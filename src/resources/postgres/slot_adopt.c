@@ -18,20 +18,20 @@ static txf_status check_plugin(txf_slot *slot, txf_error *error) {
     return txf_error_hint(error, "See \"Another plugin\" in docs/debezium.md.");
 }
 
-/* Finds the offset's transaction among the next few, and counts its events up to the row. */
+/* Finds the offset's transaction among the next few, and counts its events up to the row. A logical message has the
+ * LSN of whatever follows it. */
 static txf_status find_row(txf_slot *slot, txf_pg *pg, txf_position *start, txf_error *error) {
     const txf_take_over *offset = &txf_slot_wal_config(slot)->take_over;
     PGresult *result = NULL;
     TXF_RETURN_ON_ERROR(txf_pg_exec(
         pg, &result, error,
         "SELECT max(encode(substr(data, 2, 8), 'hex')) FILTER (WHERE kind = 'B'), "
-        "  count(*) FILTER (WHERE is_event AND lsn < last) + "
-        "  least(count(*) FILTER (WHERE is_event AND lsn = last), %" PRId64 ") "
+        "  count(*) FILTER (WHERE kind = 'M' AND get_byte(data, 1) = 1 AND lsn <= last) + "
+        "  count(*) FILTER (WHERE kind = 'I' AND lsn < last) + "
+        "  least(count(*) FILTER (WHERE kind = 'I' AND lsn = last), %" PRId64 ") "
         "FROM pg_logical_slot_peek_binary_changes('%s', NULL, 1000, %s), chr(get_byte(data, 0)) kind, "
-        "  LATERAL (SELECT kind = 'I' OR (kind = 'M' AND get_byte(data, 1) = 1), '" TXF_LSN_FORMAT "'::pg_lsn) "
-        "  facts (is_event, last) WHERE xid = '%" PRIu32 "'",
-        TXF_MAX(offset->rows, 1), slot->name, txf_slot_plugin_options(slot, true), TXF_LSN(offset->lsn),
-        (uint32_t)offset->xid));
+        "  CAST('" TXF_LSN_FORMAT "' AS pg_lsn) last WHERE xid = '%" PRIu32 "'",
+        offset->rows, slot->name, txf_slot_plugin_options(slot, true), TXF_LSN(offset->lsn), (uint32_t)offset->xid));
     if (!PQgetisnull(result, 0, 0))
         *start =
             (txf_position){strtoull(PQgetvalue(result, 0, 0), NULL, 16), strtoull(PQgetvalue(result, 0, 1), NULL, 10)};
