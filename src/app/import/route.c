@@ -74,11 +74,8 @@ static bool add_character(translation *self, char c) {
         return true;
     bool lazy = *++self->at == '?' && repeat != '?';
     self->at += lazy;
-    if (lazy && repeat == '+') {
-        size_t size = self->pattern.size - start;
-        txf_buffer_reserve(&self->pattern, size);
-        txf_buffer_add(&self->pattern, (txf_bytes){self->pattern.data + start, size});
-    }
+    for (size_t end = self->pattern.size; lazy && repeat == '+' && start < end; start++)
+        txf_buffer_add_char(&self->pattern, self->pattern.data[start]);
     txf_buffer_add_char(&self->pattern, (char)(lazy ? '-' : repeat));
     return true;
 }

@@ -13,8 +13,8 @@ typedef struct txf_witness {
 
 void txf_history_origin(const txf_slot *slot, txf_witness witness, char out[TXF_IDENTITY_SIZE]);
 
-/* Gives TXF_STOP if the origin is another database system's. */
-txf_status txf_history_check_system(const txf_slot *slot, const char *origin, txf_error *error);
+/* Gives TXF_STOP if that origin is another database system's. */
+txf_status txf_history_check_system(const txf_slot *slot, const char *text, txf_error *error);
 
 /* Moves a checkpoint onto the server's timeline, or gives TXF_STOP if that has lost a part of what was handled. */
 txf_status txf_history_follow(txf_slot *slot, txf_checkpoint *checkpoint, txf_error *error);
