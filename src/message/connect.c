@@ -83,6 +83,11 @@ static void add_decimal(txf_buffer *out, txf_bytes text) {
     free(bytes);
 }
 
+/* What an escape of half a surrogate pair was read as. */
+static bool is_half_pair(const unsigned char *at, const unsigned char *end) {
+    return at[0] == 0xed && end - at >= 3 && at[1] >= 0xa0;
+}
+
 /* With Jackson's choice of escapes, which writes a character beyond 16 bits as two. */
 static void add_string(txf_buffer *out, txf_bytes text) {
     static const char special[] = "\"\\\b\f\n\r\t";
@@ -90,7 +95,7 @@ static void add_string(txf_buffer *out, txf_bytes text) {
     txf_buffer_add_char(out, '"');
     for (const unsigned char *end = at + text.size; at < end; at++) {
         const unsigned char *plain = at;
-        while (at < end && *at >= ' ' && *at < 0xf0 && *at != '"' && *at != '\\')
+        while (at < end && *at >= ' ' && *at < 0xf0 && !is_half_pair(at, end) && *at != '"' && *at != '\\')
             at++;
         txf_buffer_add(out, txf_bytes_between((const char *)plain, (const char *)at));
         if (at == end)
@@ -102,6 +107,9 @@ static void add_string(txf_buffer *out, txf_bytes text) {
             unsigned code = ((at[0] & 7U) << 18 | (at[1] & 63U) << 12 | (at[2] & 63U) << 6 | (at[3] & 63U)) - 0x10000;
             txf_buffer_printf(out, "\\u%04X\\u%04X", 0xd800 + (code >> 10 & 0x3ff), 0xdc00 + (code & 0x3ff));
             at += 3;
+        } else if (is_half_pair(at, end)) {
+            txf_buffer_printf(out, "\\u%04X", 0xd000 | (at[1] & 63U) << 6 | (at[2] & 63U));
+            at += 2;
         } else {
             txf_buffer_printf(out, "\\u%04X", *at);
         }
@@ -170,8 +178,10 @@ static void add_schema(txf_buffer *out, const txf_connect_schema *schema) {
         add_string(out, schema->name);
     }
     txf_buffer_add_text(out, schema->versioned ? ",\"version\":1" : "");
-    txf_buffer_add_text(out, schema->parameters.data ? ",\"parameters\":" : "");
-    txf_buffer_add(out, schema->parameters);
+    if (schema->parameters.data) {
+        txf_buffer_add_text(out, ",\"parameters\":");
+        txf_buffer_add(out, schema->parameters);
+    }
     if (schema->fallback.data) {
         txf_buffer_add_text(out, ",\"default\":");
         add_json(out, schema, (txf_connect_value){schema->fallback});
