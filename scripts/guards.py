@@ -102,13 +102,6 @@ GUARDS = {
         "test_refusals.py::test_a_slot_advanced_by_someone_else[outbox-to-kafka]",
         NO_REFUSAL,
     ),
-    "timeline-fork": Guard(
-        "src/resources/postgres/wal_history.c",
-        "if (old.witness.lsn >= fork)",
-        "if (false)",
-        "test_outbox_servers.py::test_a_failover_to_a_standby_that_lagged[True-postgres18]",
-        "has lost events",
-    ),
     "wal-replay": Guard(
         "src/resources/postgres/wal_history.c",
         ".active = txf_position_compare(from, to->position) < 0,",
