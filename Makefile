@@ -2,6 +2,7 @@
 
 PYTHON := .deps/venv/bin/python
 CONFIGURE := cmake -S . -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_PREFIX_PATH="$(CURDIR)/.deps/conda"
+PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # System tests mostly wait, so they use more workers than a small machine has cores.
 TEST_WORKERS ?= 4
@@ -10,13 +11,21 @@ PYTEST = $(PYTHON) -m pytest -n $(TEST_WORKERS) --dist worksteal
 export PATH := $(CURDIR)/.deps/tools/bin:$(PATH)
 MAKEFLAGS += --no-print-directory
 
-.PHONY: txflow demo demo-kafka docs bench test test-c test-system test-long guards lint format clean servers configure-tests
+.PHONY: txflow libraries install demo demo-kafka docs bench test test-c test-system test-long guards lint format clean
+.PHONY: servers configure-tests library-programs
 .NOTPARALLEL:
 
 txflow:
 	@scripts/deps build
 	$(CONFIGURE) -B build --log-level=WARNING
 	cmake --build build --target txflow --parallel $(JOBS)
+
+libraries: txflow
+	cmake --build build --target shared static --parallel $(JOBS)
+
+# make install PREFIX=$HOME/.local, and DESTDIR stages it.
+install: libraries
+	DESTDIR="$(DESTDIR)" cmake --install build --prefix "$(PREFIX)"
 
 demo: txflow
 	@scripts/deps demo
@@ -42,10 +51,10 @@ test-c: configure-tests
 	cd build/test && ctest --output-on-failure --parallel $(JOBS)
 
 # make test-system PYTEST_FLAGS="-k takeover"
-test-system: txflow servers
+test-system: libraries library-programs servers
 	$(PYTEST) -m "not long" $(PYTEST_FLAGS)
 
-test-long: txflow servers
+test-long: libraries library-programs servers
 	$(PYTEST) -m long $(PYTEST_FLAGS)
 
 # Switches off each safety guard in a copy of the source, and requires a test to fail.
@@ -73,3 +82,9 @@ servers:
 configure-tests:
 	@scripts/deps build c-tests
 	$(CONFIGURE) -B build/test --log-level=WARNING -DTXFLOW_TESTS=ON -DTXFLOW_WERROR=ON -DTXFLOW_SANITIZE=ON
+
+library-programs: configure-tests
+	cmake --build build/test --target library-programs --parallel $(JOBS)
+	cmake -S . -B build/threads --log-level=WARNING -DCMAKE_PREFIX_PATH="$(CURDIR)/.deps/conda" \
+		-DTXFLOW_TESTS=ON -DTXFLOW_SANITIZE_THREADS=ON
+	cmake --build build/threads --target library-programs --parallel $(JOBS)

@@ -16,7 +16,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parent.parent
-BUILD_INPUTS = ["CMakeLists.txt", "include", "src"]
+BUILD_INPUTS = ["CMakeLists.txt", "cmake", "include", "src"]
 
 
 @dataclass(frozen=True)
