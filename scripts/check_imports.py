@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 ROOT = Path(__file__).resolve().parent.parent
-LAYERS = ["cli", "app", "admin", "flow", "inputs", "listener", "resources", "store", "txn", "message", "base"]
+LAYERS = ["cli", "api", "app", "admin", "flow", "inputs", "listener", "resources", "store", "txn", "message", "base"]
 DRIVER_FOLDERS = {"librdkafka/": "resources/kafka", "rdkafka": "resources/kafka", "libpq": "resources/postgres"}
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
 

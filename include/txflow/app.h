@@ -1,4 +1,7 @@
-/* A loaded flow file. Provisional: these headers may change until the library is released. */
+/* A flow file: its resources, and its flows.
+ *
+ * Any thread may use an app, and several at once, except where a function says otherwise. `error` may be NULL in
+ * txf_app_open(), txf_app_open_text(), txf_app_run() and txf_app_flush(). With no memory left, txflow aborts. */
 #ifndef TXFLOW_APP_H
 #define TXFLOW_APP_H
 
@@ -7,6 +10,8 @@
 #include <stdio.h>
 
 #include <txflow/error.h>
+
+TXF_BEGIN_DECLARATIONS
 
 typedef struct txf_app txf_app;
 
@@ -27,16 +32,44 @@ TXF_API const char *txf_version(void);
 TXF_API void txf_print_reference(FILE *out);
 TXF_API void txf_print_schema(FILE *out);
 
-/** Loads a flow file without connecting. The caller frees *out with txf_app_free(); on failure it is NULL. */
+/** Loads a flow file and, in the background, publishes what earlier runs of the program have left in the journal.
+ *  The caller frees *out with txf_app_free(); on failure it is NULL. */
+TXF_API txf_status txf_app_open(txf_app **out, const char *path, txf_error *error);
+/** The same from YAML in memory. Relative paths in it start at the working directory. */
+TXF_API txf_status txf_app_open_text(txf_app **out, const char *yaml, txf_error *error);
+/** The same as txf_app_open(), but it connects to nothing until it is used. */
 TXF_API txf_status txf_app_load(txf_app **out, const char *path, txf_error *error);
+
+/** Publishes what has committed, for up to 10 s, and frees the app. No other call on it may be in progress, and no
+ *  transaction open. `app` may be NULL. */
 TXF_API void txf_app_free(txf_app *app);
 
-/** Runs flows, once, until txf_app_stop() or until one of them must stop. TXF_INVALID means an unknown flow name.
- *  After TXF_UNKNOWN, threads have outlived shutdown_timeout: exit without freeing the app. */
+/** Waits until the output of the program's committed transactions is on its brokers. TXF_OUTAGE means that the time
+ *  ran out; the output is safe in the journal. */
+TXF_API txf_status txf_app_flush(txf_app *app, int64_t timeout_ms, txf_error *error);
+
+/** Runs flows, once, until txf_app_stop() or until one of them must stop. `options` may be NULL. TXF_INVALID means an
+ *  unknown flow, or a handler that is not registered. TXF_UNKNOWN means that threads have outlived shutdown_timeout,
+ *  and may still call handlers. */
 TXF_API txf_status txf_app_run(txf_app *app, const txf_run_options *options, txf_error *error);
 
 /** Asks a running call to finish its open batch and return. Safe in a signal handler. */
 TXF_API void txf_app_stop(txf_app *app);
+
+/** The flow takes no new batch until it is resumed. It keeps its partitions, and an HTTP client gets 503. Neither call
+ *  waits, so a handler may make them. TXF_INVALID means an unknown flow. */
+TXF_API txf_status txf_app_pause(txf_app *app, const char *flow);
+TXF_API txf_status txf_app_resume(txf_app *app, const char *flow);
+
+/** A flow in this process. */
+typedef struct txf_flow_state {
+    uint64_t handled, repeats, dead_letters;
+    bool ready;   /**< Its inputs are open, or standing by. */
+    bool paused;  /**< txf_app_pause() has taken effect. */
+    bool waiting; /**< For an outage to end, or at a message that has nowhere to go. */
+} txf_flow_state;
+
+TXF_API txf_status txf_app_flow_state(txf_app *app, const char *flow, txf_flow_state *out);
 
 /** Writes each flow's guarantee to `out`. TXF_FAILED means that a server lacks something. */
 TXF_API txf_status txf_app_check(txf_app *app, const txf_check_options *options, FILE *out, txf_error *error);
@@ -53,5 +86,7 @@ TXF_API txf_status txf_app_tail(txf_app *app, const char *resource, const char *
 
 /** Writes an error for a person, without the values that the file took from the environment. `app` may be NULL. */
 TXF_API void txf_app_print_error(const txf_app *app, const txf_error *error, FILE *out);
+
+TXF_END_DECLARATIONS
 
 #endif

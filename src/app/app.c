@@ -6,25 +6,9 @@ const char *txf_version(void) {
     return TXFLOW_VERSION;
 }
 
-txf_status txf_app_load(txf_app **out, const char *path, txf_error *error) {
-    *out = txf_alloc(sizeof **out);
-    txf_status status = txf_file_load(&(*out)->file, path, error);
-    if (status != TXF_OK) {
-        txf_log_redact_error(&(*out)->file.host.log, error);
-        txf_app_free(*out);
-        *out = NULL;
-    }
-    return status;
-}
-
-void txf_app_free(txf_app *app) {
-    if (app)
-        txf_file_free(&app->file);
-    free(app);
-}
-
 void txf_app_stop(txf_app *app) {
-    app->file.host.stopping = true;
+    if (app)
+        app->file.host.stopping = true;
 }
 
 void txf_app_print_error(const txf_app *app, const txf_error *error, FILE *out) {

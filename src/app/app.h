@@ -8,6 +8,8 @@
 
 struct txf_app {
     txf_file file;
+    struct txf_crew *crew;
+    struct txf_pool *pool;
 };
 
 /* Finds a resource for `send` or `tail`, and checks the topic's name. */

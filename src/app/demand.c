@@ -24,7 +24,7 @@ static void add_source(txf_demand *demand, const txf_source *source) {
         demand->keeps_markers = true;
     }
     if (source->plan.dead_letters == demand->resource)
-        *TXF_APPEND(demand->outputs) = (txf_output){source->dead_letter_topic, .dead_letters = true};
+        *TXF_APPEND(demand->outputs) = (txf_topic_need){source->dead_letter_topic, .dead_letters = true};
 }
 
 void txf_app_add_demand(txf_demand *demand, const txf_flow *flow) {
@@ -39,7 +39,7 @@ void txf_app_add_demand(txf_demand *demand, const txf_flow *flow) {
             *TXF_APPEND(demand->statements) = use->statement;
             txf_sql_find_accesses(&demand->accesses, use->statement, &demand->arena);
         } else {
-            *TXF_APPEND(demand->outputs) = (txf_output){use->topic, use->is_prefix};
+            *TXF_APPEND(demand->outputs) = (txf_topic_need){use->topic, use->is_prefix};
         }
     }
 }

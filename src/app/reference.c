@@ -2,6 +2,7 @@
 #include <txflow/app.h>
 
 #include "flow/catalog.h"
+#include "flow/program.h"
 #include "inputs/http_server.h"
 
 static void print_value(const txf_option *option, FILE *out) {
@@ -80,6 +81,8 @@ void txf_print_reference(FILE *out) {
     print_table(txf_file_options, out);
     fputs("\n### listen\n", out);
     print_table(txf_http_server_type.options, out);
+    fputs("\n### transactions\n", out);
+    print_table(txf_program_options, out);
     fputs("\n## Resources\n\nEvery resource takes these.\n", out);
     print_table(txf_resource_options, out);
     for (const txf_resource_type *const *type = txf_resource_types; *type; type++) {
@@ -98,6 +101,6 @@ void txf_print_reference(FILE *out) {
         fprintf(out, "\n### %s\n", (*type)->options->key);
         print_table((*type)->options, out);
         if ((*type)->takes_transaction)
-            print_rows(txf_transaction_options, "", out);
+            print_rows(txf_commit_options, "", out);
     }
 }

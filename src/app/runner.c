@@ -8,6 +8,7 @@ static void turn_until_told(txf_runner *runner, txf_host *host) {
         txf_error error;
         if (txf_listener_turn(runner->listener, &nap, &error)) {
             runner->error = error;
+            runner->failed = true;
             host->stopping = true;
             return;
         }
@@ -18,6 +19,7 @@ static void turn_until_told(txf_runner *runner, txf_host *host) {
 
 static void *run(void *argument) {
     txf_runner *runner = argument;
+    locale_t earlier = txf_use_plain_numbers();
     turn_until_told(runner, runner->host);
     txf_listener_settle(runner->listener);
     runner->phase = TXF_PHASE_SETTLED;
@@ -25,9 +27,10 @@ static void *run(void *argument) {
         txf_sleep(TICK);
     if (runner->clean)
         txf_listener_mark_clean(runner->listener);
-    txf_listener_free(runner->listener);
+    txf_listener_close(runner->listener);
     if (runner->worker)
         txf_worker_free(runner->worker);
+    txf_restore_locale(earlier);
     runner->phase = TXF_PHASE_CLOSED;
     return NULL;
 }
@@ -35,7 +38,5 @@ static void *run(void *argument) {
 void txf_runner_start(txf_runner *runner, const txf_listener_setup *setup) {
     runner->listener = txf_listener_new(setup);
     runner->status = txf_listener_status_of(runner->listener);
-    int failed = pthread_create(&runner->thread, NULL, run, runner);
-    TXF_CHECK(!failed);
-    pthread_setname_np(runner->thread, runner->worker ? "txf:worker" : "txf:publisher");
+    runner->thread = txf_start_thread(runner->worker ? "txf:worker" : "txf:publisher", run, runner);
 }

@@ -13,11 +13,12 @@ typedef struct txf_runner {
     struct txf_journal *journal; /* A publisher's. */
     txf_plan plan;               /* A publisher's. */
     txf_listener *listener;
-    txf_listener_status *status; /* Gone once TXF_PHASE_CLOSED has been ordered. */
+    txf_listener_status *status;
     pthread_t thread;
     _Atomic txf_phase ordered, phase;
-    bool clean;      /* Set before the order to close: the flow's output is all published. */
-    txf_error error; /* Why it stopped by itself, if it did. To be read once it has settled. */
+    bool clean;         /* Set before the order to close: the flow's output is all published. */
+    atomic_bool failed; /* It has stopped by itself, */
+    txf_error error;    /* and why. */
 } txf_runner;
 
 void txf_runner_start(txf_runner *runner, const txf_listener_setup *setup);

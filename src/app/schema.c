@@ -2,6 +2,7 @@
 #include <txflow/app.h>
 
 #include "flow/catalog.h"
+#include "flow/program.h"
 #include "inputs/http_server.h"
 
 /* One table of options, and those that go with it. NULL ends them. */
@@ -44,7 +45,8 @@ static bool is_overridden(tables parts, size_t part, const char *key) {
 
 static void add_object(txf_buffer *out, tables parts, const char *needed, const char *type_name) {
     txf_buffer required = {0};
-    txf_buffer_printf(&required, needed ? "\"%s\"" : "", needed);
+    if (needed)
+        txf_buffer_printf(&required, "\"%s\"", needed);
     txf_buffer_add_text(out, "{\"type\": \"object\", \"additionalProperties\": false, \"properties\": {");
     for (size_t part = 0; parts[part]; part++) {
         for (const txf_option *option = parts[part]; option->key; option++) {
@@ -80,6 +82,8 @@ void txf_print_schema(FILE *out) {
     add_object(&json, (tables){txf_file_options}, NULL, NULL);
     txf_buffer_add_text(&json, "],\n\"definitions\": {\n\"listen\": ");
     add_object(&json, (tables){txf_http_server_type.options}, NULL, NULL);
+    txf_buffer_add_text(&json, ",\n\"transactions\": ");
+    add_object(&json, (tables){txf_program_options}, NULL, NULL);
     txf_buffer_add_text(&json, ",\n\"flow\": ");
     add_object(&json, (tables){txf_flow_options}, NULL, NULL);
     txf_buffer_add_text(&json, ",\n\"resource\": {\"anyOf\": [");
@@ -94,8 +98,8 @@ void txf_print_schema(FILE *out) {
     txf_buffer_add_text(&json, "]},\n\"step\": {\"anyOf\": [");
     for (const txf_step_type *const *type = txf_step_types; *type; type++) {
         const char *key = (*type)->options->key;
-        add_alternative(&json, (tables){(*type)->options, (*type)->takes_transaction ? txf_transaction_options : NULL},
-                        key, NULL);
+        add_alternative(&json, (tables){(*type)->options, (*type)->takes_transaction ? txf_commit_options : NULL}, key,
+                        NULL);
         if ((*type)->is_word)
             txf_buffer_printf(&json, ",\n{\"const\": \"%s\"}", key);
     }

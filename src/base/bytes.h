@@ -6,20 +6,12 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Borrowed bytes. NULL data is null, which differs from empty. */
-typedef struct txf_bytes {
-    const char *data;
-    size_t size;
-} txf_bytes;
+#include <txflow/bytes.h>
 
 #define TXF_NULL_BYTES ((txf_bytes){NULL, 0})
 #define TXF_LITERAL(text) ((txf_bytes){"" text, sizeof(text) - 1})
 /* The arguments for "%.*s", cut to a length that suits a message. */
 #define TXF_SHOW(bytes) (int)((bytes).size < 300 ? (bytes).size : 300), (bytes).data ? (bytes).data : ""
-
-static inline txf_bytes txf_bytes_of(const char *text) {
-    return (txf_bytes){text, text ? strlen(text) : 0};
-}
 
 static inline txf_bytes txf_bytes_between(const char *start, const char *end) {
     return (txf_bytes){start, (size_t)(end - start)};

@@ -1,6 +1,7 @@
 #include "base/host.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <time.h>
@@ -73,4 +74,28 @@ void txf_uuid(txf_host *host, char out[TXF_UUID_SIZE]) {
     uint64_t low = host->random(host);
     snprintf(out, TXF_UUID_SIZE, "%08" PRIx64 "-%04" PRIx64 "-4%03" PRIx64 "-%04" PRIx64 "-%012" PRIx64, high >> 32,
              high >> 16 & 0xffff, high & 0xfff, (low >> 48 & 0x3fff) | 0x8000, low & 0xffffffffffffU);
+}
+
+locale_t txf_use_plain_numbers(void) {
+    return uselocale(newlocale(LC_NUMERIC_MASK, "C", duplocale(LC_GLOBAL_LOCALE)));
+}
+
+void txf_restore_locale(locale_t earlier) {
+    freelocale(uselocale(earlier));
+}
+
+pthread_t txf_start_thread(const char *name, void *(*run)(void *), void *argument) {
+    static const int faults[] = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+    sigset_t blocked;
+    sigset_t earlier;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < TXF_COUNT(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, &earlier);
+    pthread_t thread;
+    int failed = pthread_create(&thread, NULL, run, argument);
+    TXF_CHECK(!failed);
+    pthread_sigmask(SIG_SETMASK, &earlier, NULL);
+    pthread_setname_np(thread, name);
+    return thread;
 }

@@ -2,6 +2,7 @@
 #ifndef TXF_BASE_HOST_H
 #define TXF_BASE_HOST_H
 
+#include <locale.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -40,6 +41,13 @@ void txf_sleep(txf_time duration);
 /* A condition, and a deadline for waiting on it, that do not follow the wall clock. */
 void txf_condition_init(pthread_cond_t *condition);
 struct timespec txf_deadline_after(txf_time wait);
+
+/* A program's locale may write a half as 0,5. These give the calling thread C's numbers, and take that back. */
+locale_t txf_use_plain_numbers(void);
+void txf_restore_locale(locale_t earlier);
+
+/* Starts a thread that takes none of the program's signals. */
+pthread_t txf_start_thread(const char *name, void *(*run)(void *), void *argument);
 
 /* `first`, doubled for each earlier failure, up to `longest`. */
 txf_time txf_backoff(txf_time first, txf_time longest, uint32_t earlier_failures);

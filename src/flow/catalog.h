@@ -13,7 +13,7 @@ enum { TXF_MAX_INPUT_TYPES = 16 };
 size_t txf_all_input_types(const txf_input_type *out[TXF_MAX_INPUT_TYPES]); /* Each once. */
 
 extern const txf_option txf_file_options[], txf_resource_options[], txf_flow_options[], txf_input_options[],
-    txf_transaction_options[];
+    txf_commit_options[];
 
 /* For an option's `shape`. */
 #define TXF_SCALAR "{\"type\": [\"string\", \"number\", \"boolean\", \"null\"]}"

@@ -215,18 +215,11 @@ txf_status txf_override(const txf_expression *expression, txf_frame *frame, txf_
     return TXF_OK;
 }
 
-static bool is_settable(const txf_path *path) {
-    bool has_name = path->depth && path->selectors[0].name.data;
-    return path->root == TXF_ROOT_BODY || (path->root <= TXF_ROOT_KEY && path->depth == 0) ||
-           (path->root == TXF_ROOT_HEADERS && has_name && path->depth == 1) ||
-           (path->root == TXF_ROOT_VARS && has_name);
-}
-
 txf_status txf_load_target(txf_loader *loader, const txf_node *node, txf_path **out, txf_error *error) {
     TXF_RETURN_ON_ERROR(txf_node_expect(node, TXF_NODE_SCALAR, "a path", error));
     *out = txf_arena_take(loader->arena, sizeof **out);
     const char *end = node->text;
-    if (!txf_path_parse(*out, &end, loader->arena) || *end || !is_settable(*out))
+    if (!txf_path_parse(*out, &end, loader->arena) || *end || !txf_path_is_settable(*out))
         return txf_refuse(
             error, node,
             "Set body, body.NAME, raw, key, headers.NAME or vars.NAME. Write an unusual name as in headers[\"x-id\"].",

@@ -3,13 +3,14 @@
 
 #include "base/text.h"
 #include "flow/catalog.h"
+#include "flow/program.h"
 #include "inputs/http_server.h"
 #include "resources/file/file.h"
 
 enum { LONGEST_NAME = 64, DATABASE_ORDER = 50, BROKER_ORDER = 60, FILE_ORDER = 70 };
 
 typedef struct file_config {
-    const txf_node *resources, *flows, *listen;
+    const txf_node *resources, *flows, *listen, *transactions;
     int log_level;
     txf_time shutdown_timeout;
 } file_config;
@@ -40,6 +41,11 @@ const txf_option txf_file_options[] = {
      .offset = offsetof(file_config, listen),
      .shape = TXF_EITHER(TXF_SCALAR, TXF_REF("listen")),
      .doc = "The server for `http` inputs: an address, or the keys of [listen](#listen)."},
+    {.key = "transactions",
+     .type = TXF_OPTION_NODE,
+     .offset = offsetof(file_config, transactions),
+     .shape = TXF_REF("transactions"),
+     .doc = "For those that a C program begins: the keys of [transactions](#transactions)."},
     {.key = "log", .type = TXF_OPTION_GROUP, .members = log_options, .doc = "The log, on standard error."},
     {.key = "shutdown_timeout",
      .type = TXF_OPTION_DURATION,
@@ -67,6 +73,13 @@ txf_status txf_check_name(const txf_node *node, const char *name, txf_error *err
         return txf_refuse(error, node, "Use 1 to 64 letters, digits, dots, hyphens and underscores.",
                           "\"%s\" cannot be a name", name);
     return TXF_OK;
+}
+
+txf_flow *txf_file_flow(const txf_file *file, const char *name) {
+    for (size_t i = 0; i < file->flows.count && name; i++)
+        if (strcmp(file->flows.items[i]->name, name) == 0)
+            return file->flows.items[i];
+    return NULL;
 }
 
 txf_resource *txf_file_resource(const txf_file *file, const char *name) {
@@ -188,7 +201,9 @@ static txf_status load_root(txf_loader *loader, const txf_node *root, txf_error 
     TXF_RETURN_ON_ERROR(define_http_server(loader, config.listen, error));
     if (config.resources)
         TXF_RETURN_ON_ERROR(load_each(loader, config.resources, "resources", define_resource, error));
-    return config.flows ? load_each(loader, config.flows, "flows", txf_load_flow, error) : TXF_OK;
+    if (config.flows)
+        TXF_RETURN_ON_ERROR(load_each(loader, config.flows, "flows", txf_load_flow, error));
+    return txf_load_program(loader, config.transactions, error);
 }
 
 txf_status txf_file_parse(txf_file *file, const char *path, txf_bytes text, txf_error *error) {
@@ -221,8 +236,8 @@ void txf_file_free(txf_file *file) {
         txf_flow *flow = file->flows.items[i];
         for (size_t j = 0; j < flow->asides.count; j++)
             free(flow->asides.items[j]->writes.items);
-        void *lists[] = {flow->sources.items, flow->writes.items,  flow->uses.items,    flow->asides.items,
-                         flow->plans.items,   flow->repeats.items, flow->warnings.items};
+        void *lists[] = {flow->sources.items, flow->writes.items,  flow->uses.items,     flow->asides.items,
+                         flow->plans.items,   flow->repeats.items, flow->warnings.items, flow->calls.items};
         for (size_t j = 0; j < TXF_COUNT(lists); j++)
             free(lists[j]);
     }
@@ -230,6 +245,7 @@ void txf_file_free(txf_file *file) {
         file->http_server.type->free(&file->http_server);
     for (size_t i = 0; i < file->resources.count; i++)
         file->resources.items[i]->type->free(file->resources.items[i]);
+    free(file->program.flow.plans.items);
     free(file->flows.items);
     free(file->resources.items);
     free(file->host.log.secrets.items);

@@ -1,4 +1,4 @@
-/* A loaded flow file. Nothing in it changes once it is loaded, so all threads share it. */
+/* A loaded flow file. Nothing in it but `pause` changes once it runs, so all threads share it. */
 #ifndef TXF_FLOW_FLOW_H
 #define TXF_FLOW_FLOW_H
 
@@ -53,10 +53,23 @@ typedef struct txf_flow {
     TXF_LIST(txf_plan *) plans;  /* Its sources' and its asides'. */
     TXF_LIST(txf_error) repeats; /* The steps whose effects a crash may repeat. */
     TXF_LIST(txf_error) warnings;
+    TXF_LIST(struct txf_call_step *) calls;
     const char *reply_place;
     txf_claims *dedupes; /* May be NULL. */
     bool catches;
+
+    /* A program sets these. */
+    struct txf_rollback_call *after_rollback; /* May be NULL. */
+    atomic_bool pause;
 } txf_flow;
+
+/* For the transactions that a program begins. */
+typedef struct txf_program_rules {
+    txf_flow flow; /* It has an id, and a plan for each database's journals. */
+    int64_t max_open;
+    txf_time max_wait, keep;
+    bool bare_sends, declared;
+} txf_program_rules;
 
 typedef struct txf_file {
     txf_arena arena;
@@ -64,6 +77,7 @@ typedef struct txf_file {
     TXF_LIST(txf_resource *) resources;
     txf_resource http_server, file_sink;
     TXF_LIST(txf_flow *) flows;
+    txf_program_rules program;
     txf_time shutdown_timeout;
 } txf_file;
 
@@ -72,14 +86,18 @@ txf_status txf_file_load(txf_file *file, const char *path, txf_error *error);
 txf_status txf_file_parse(txf_file *file, const char *path, txf_bytes text, txf_error *error);
 void txf_file_free(txf_file *file);
 
+txf_flow *txf_file_flow(const txf_file *file, const char *name);
 txf_resource *txf_file_resource(const txf_file *file, const char *name); /* NULL if there is none. */
 
-/* What one worker needs to run a flow's steps. It is the context of the two handlers. */
+/* What one worker needs to run a flow's steps. It is the context of these handlers. */
 typedef struct txf_worker txf_worker;
 
 txf_worker *txf_worker_new(const txf_flow *flow, txf_format format);
 void txf_worker_free(txf_worker *worker);
 txf_status txf_worker_handle(void *worker, txf_txn *txn, const txf_delivery *delivery, txf_error *error);
+txf_status txf_worker_handle_all(void *worker, txf_txn *txn, const txf_delivery *deliveries, size_t count,
+                                 txf_error *error);
+bool txf_worker_referee(void *worker, txf_txn *txn, const txf_delivery *delivery, txf_time *wait);
 txf_status txf_worker_recover(void *worker, txf_txn *txn, const txf_delivery *delivery, txf_error *error);
 
 #endif

@@ -29,6 +29,7 @@ txf_root txf_root_named(txf_bytes name);
 
 /* Reads a path such as body.items[1]["unit price"], and leaves *at after it. False if none starts there. */
 bool txf_path_parse(txf_path *out, const char **at, txf_arena *arena);
+bool txf_path_is_settable(const txf_path *path);
 
 typedef struct txf_variable {
     struct txf_variable *next;

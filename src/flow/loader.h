@@ -9,7 +9,7 @@
 /* A statement that has been loaded, and whose locks may be held when later steps run. */
 typedef struct txf_lock {
     const txf_resource *database;
-    const struct txf_sql *sql; /* NULL for one of txflow's own. */
+    const struct txf_parsed_sql *sql; /* NULL for one of txflow's own. */
     const char *place;
     const txf_aside *aside; /* Whose transaction it is in, or NULL for the flow's. */
     bool certain;           /* It runs whenever the step being loaded does. */
@@ -59,7 +59,8 @@ txf_status txf_load_resource(txf_loader *loader, const txf_node *owner, txf_need
 /* Notes that the step at `node` writes to a resource. */
 txf_status txf_note_write(txf_loader *loader, const txf_node *node, txf_resource *resource, txf_error *error);
 /* Notes a statement's locks, and warns if it may wait for its own flow's. `sql` may be NULL. */
-void txf_note_lock(txf_loader *loader, const txf_node *node, const txf_resource *database, const struct txf_sql *sql);
+void txf_note_lock(txf_loader *loader, const txf_node *node, const txf_resource *database,
+                   const struct txf_parsed_sql *sql);
 /* Notes a step whose effect no rollback undoes. */
 void txf_note_repeat(txf_loader *loader, const txf_node *node, const char *what);
 

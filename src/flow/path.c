@@ -54,3 +54,10 @@ bool txf_path_parse(txf_path *out, const char **at, txf_arena *arena) {
     *at = end;
     return true;
 }
+
+bool txf_path_is_settable(const txf_path *path) {
+    bool has_name = path->depth && path->selectors[0].name.data;
+    return path->root == TXF_ROOT_BODY || (path->root <= TXF_ROOT_KEY && path->depth == 0) ||
+           (path->root == TXF_ROOT_HEADERS && has_name && path->depth == 1) ||
+           (path->root == TXF_ROOT_VARS && has_name);
+}

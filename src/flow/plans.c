@@ -25,7 +25,7 @@ txf_status txf_note_write(txf_loader *loader, const txf_node *node, txf_resource
     return TXF_OK;
 }
 
-void txf_note_lock(txf_loader *loader, const txf_node *node, const txf_resource *database, const txf_sql *sql) {
+void txf_note_lock(txf_loader *loader, const txf_node *node, const txf_resource *database, const txf_parsed_sql *sql) {
     txf_aside *aside = loader->aside;
     for (size_t i = 0; aside && i < loader->locks.count; i++) {
         const txf_lock *lock = &loader->locks.items[i];

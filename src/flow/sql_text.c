@@ -8,6 +8,7 @@ typedef struct splitter {
     TXF_LIST(txf_parameter) parameters;
     int brackets, parentheses;
     txf_arena *arena;
+    bool numbered; /* Its parameters are $1, $2 and so on. */
 } splitter;
 
 static bool is_word_part(char c) {
@@ -85,9 +86,23 @@ static txf_status read_parameter(splitter *s, txf_error *error) {
     return TXF_OK;
 }
 
+static txf_status read_number(splitter *s, txf_error *error) {
+    char *end;
+    unsigned long number = strtoul(s->at + 1, &end, 10);
+    if (number == 0 || number > TXF_MAX_PARAMETERS)
+        return txf_fail(error, TXF_INVALID, "parameters are numbered from 1 to at most %d", TXF_MAX_PARAMETERS);
+    while (s->parameters.count < number)
+        *TXF_APPEND(s->parameters) = (txf_parameter){.path.root = TXF_ROOT_RAW};
+    txf_buffer_add(&s->text, txf_bytes_between(s->at, end));
+    s->at = end;
+    return TXF_OK;
+}
+
 static txf_status read_token(splitter *s, txf_error *error) {
     const char *at = s->at;
-    if (at[0] == ':' && txf_is_name_start(at[1])) {
+    if (s->numbered && at[0] == '$' && txf_is_digit(at[1]))
+        return read_number(s, error);
+    if (!s->numbered && at[0] == ':' && txf_is_name_start(at[1])) {
         const char *word_end = skip_token(at + 1);
         bool is_slice =
             s->brackets > 0 && word_end && txf_root_named(txf_bytes_between(at + 1, word_end)) == TXF_ROOT_NONE;
@@ -132,7 +147,7 @@ static txf_bytes table_name(const char **at) {
 }
 
 /* A guess, for warnings only: the first table that the statement writes or locks. */
-static void find_target(txf_sql *sql) {
+static void find_target(txf_parsed_sql *sql) {
     txf_bytes last = TXF_NULL_BYTES;
     txf_bytes read = TXF_NULL_BYTES;
     const char *at = sql->statement.text;
@@ -148,7 +163,7 @@ static void find_target(txf_sql *sql) {
         strncasecmp(sql->statement.text, "insert", 6) == 0 && !strcasestr(sql->statement.text, "conflict");
 }
 
-static txf_status finish_statement(splitter *s, txf_sql **out, const char *place, txf_error *error) {
+static txf_status finish_statement(splitter *s, txf_parsed_sql **out, const char *place, txf_error *error) {
     txf_bytes text = txf_trim(txf_buffer_bytes(&s->text));
     if (text.size == 0)
         return TXF_OK;
@@ -160,7 +175,7 @@ static txf_status finish_statement(splitter *s, txf_sql **out, const char *place
             path->root == TXF_ROOT_RAW || path->root == TXF_ROOT_KEY || is_header || path->depth == 0 ? 'b' : 't';
     }
     *out = txf_arena_take(s->arena, sizeof **out);
-    **out = (txf_sql){
+    **out = (txf_parsed_sql){
         .statement = {.text = txf_arena_text(s->arena, text), .parameters = kinds, .place = place},
         .parameters = txf_arena_clone(s->arena, s->parameters.items, s->parameters.count * sizeof(txf_parameter)),
         .parameter_count = s->parameters.count,
@@ -179,8 +194,7 @@ static txf_status finish_statement(splitter *s, txf_sql **out, const char *place
     return txf_error_hint(error, "Remove it.");
 }
 
-txf_status txf_sql_parse(txf_sql **out, const char *text, const char *place, txf_arena *arena, txf_error *error) {
-    splitter s = {.at = text, .arena = arena};
+static txf_status split(splitter s, txf_parsed_sql **out, const char *place, txf_error *error) {
     txf_status status = TXF_OK;
     *out = NULL;
     while (status == TXF_OK) {
@@ -198,14 +212,24 @@ txf_status txf_sql_parse(txf_sql **out, const char *text, const char *place, txf
     return status ? txf_error_place(error, place) : TXF_OK;
 }
 
-txf_status txf_load_sql(txf_loader *loader, const txf_node *node, txf_resource *database, txf_sql **out,
+txf_status txf_sql_parse(txf_parsed_sql **out, const char *text, const char *place, txf_arena *arena,
+                         txf_error *error) {
+    return split((splitter){.at = text, .arena = arena}, out, place, error);
+}
+
+txf_status txf_sql_parse_numbered(txf_parsed_sql **out, const char *text, const char *place, txf_arena *arena,
+                                  txf_error *error) {
+    return split((splitter){.at = text, .arena = arena, .numbered = true}, out, place, error);
+}
+
+txf_status txf_load_sql(txf_loader *loader, const txf_node *node, txf_resource *database, txf_parsed_sql **out,
                         txf_error *error) {
     const char *text;
     TXF_RETURN_ON_ERROR(txf_node_code(node, "the SQL", true, &text, error));
     TXF_RETURN_ON_ERROR(txf_sql_parse(out, text, node->place, loader->arena, error));
     if (!*out)
         return txf_refuse(error, node, "Give it a statement, or remove it.", "the SQL is empty");
-    for (const txf_sql *sql = *out; sql; sql = sql->next) {
+    for (const txf_parsed_sql *sql = *out; sql; sql = sql->next) {
         *TXF_APPEND(loader->flow->uses) = (txf_use){database, &sql->statement};
         txf_note_lock(loader, node, database, sql);
         for (size_t i = 0; i < sql->parameter_count; i++) {
@@ -223,7 +247,7 @@ txf_status txf_load_sql(txf_loader *loader, const txf_node *node, txf_resource *
 txf_status txf_load_script(txf_loader *loader, const txf_node *node, const char *what, const char **out,
                            txf_error *error) {
     TXF_RETURN_ON_ERROR(txf_node_code(node, what, true, out, error));
-    txf_sql *sql = NULL;
+    txf_parsed_sql *sql = NULL;
     txf_error ignored; /* The database judges the syntax. */
     txf_sql_parse(&sql, *out, node->place, loader->arena, &ignored);
     for (; sql; sql = sql->next)

@@ -1,7 +1,7 @@
 /* Loads a list of steps. */
 #include "flow/catalog.h"
 
-const txf_option txf_transaction_options[] = {
+const txf_option txf_commit_options[] = {
     {.key = "transaction",
      .type = TXF_OPTION_CHOICE,
      .choices = "automatic commit",
@@ -55,7 +55,7 @@ static const txf_node *spell_out(txf_loader *loader, const txf_node *word) {
 static txf_status load_config(txf_loader *loader, const txf_node *node, txf_step *out, txf_error *error) {
     void *config = txf_arena_zeroed(loader->arena, out->type->size);
     out->config = config;
-    txf_section sections[] = {{out->type->options, config}, {txf_transaction_options, &(int){0}}};
+    txf_section sections[] = {{out->type->options, config}, {txf_commit_options, &(int){0}}};
     TXF_RETURN_ON_ERROR(txf_load_options(loader, node, "the step", sections, 1 + out->type->takes_transaction, error));
     return out->type->finish && out->type->finish(config, loader, node, error) ? txf_error_place(error, node->place)
                                                                                : TXF_OK;

@@ -32,7 +32,7 @@ txf_status txf_run_steps(const txf_steps *steps, txf_frame *frame, txf_error *er
 
 extern const txf_step_type txf_sql_step, txf_send_step, txf_outbox_step, txf_dedupe_step, txf_set_step, txf_lua_step,
     txf_if_step, txf_switch_step, txf_each_step, txf_do_step, txf_stop_step, txf_try_step, txf_throw_step,
-    txf_rethrow_step, txf_http_step, txf_file_step, txf_reply_step, txf_log_step;
+    txf_rethrow_step, txf_http_step, txf_file_step, txf_reply_step, txf_log_step, txf_call_step_type;
 
 /* steps/try.c. Replaces *steps with one `try` around them. `owner` has the keys catch and undo. */
 txf_status txf_wrap_in_try(txf_loader *loader, const txf_node *owner, txf_steps **steps, txf_steps *catch, bool undo,

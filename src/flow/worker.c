@@ -1,4 +1,5 @@
 /* Runs a flow's steps for one message. */
+#include "flow/program.h"
 #include "flow/sandbox.h"
 #include "flow/step.h"
 
@@ -22,12 +23,7 @@ void txf_worker_free(txf_worker *worker) {
 }
 
 static txf_status try_aside(const txf_step *step, txf_txn *side, txf_frame *frame, txf_error *error) {
-    /* A connection that has been idle may prove dead, and a producer due for replacement, only now. */
-    for (bool fresh = false; !side->claimed || txf_txn_begin(side, true, error); fresh = true) {
-        if (fresh || side->claimed)
-            return error->status;
-        TXF_RETURN_ON_ERROR(txf_txn_claim(side, NULL, error));
-    }
+    TXF_RETURN_ON_ERROR(txf_txn_begin_alone(side, true, error));
     side->outer = frame->txn;
     frame->txn = side;
     txf_status status = txf_txn_end(side, step->type->run(step->config, frame, error), error);
@@ -62,27 +58,59 @@ txf_status txf_run_steps(const txf_steps *steps, txf_frame *frame, txf_error *er
     return TXF_OK;
 }
 
-static txf_status run(txf_worker *worker, const txf_steps *steps, txf_txn *txn, const txf_delivery *delivery,
-                      txf_error *error) {
+static void start_afresh(txf_worker *worker) {
     txf_arena_reset(&worker->scratch);
     worker->opened_count = 0;
+}
+
+static txf_status open_frame(txf_frame *frame, txf_worker *worker, txf_txn *txn, const txf_delivery *delivery,
+                             txf_error *error) {
     const txf_input *input = delivery->input;
     const txf_message *message = delivery->message;
-    txf_frame frame = {.worker = worker,
-                       .txn = txn,
-                       .main = txn,
-                       .arena = &txn->arena,
-                       .error = delivery->cause,
-                       .delivery = delivery,
-                       .raw = message->raw,
-                       .key = message->key};
-    if (input->ops->decode) {
-        txf_status status = input->ops->decode(input, message, &frame.json, &worker->scratch, error);
-        if (status != TXF_OK && !delivery->cause)
-            return status;
-        frame.has_json = status == TXF_OK && frame.json.text.data;
-    }
+    *frame = (txf_frame){.worker = worker,
+                         .txn = txn,
+                         .main = txn,
+                         .arena = &txn->arena,
+                         .error = delivery->cause,
+                         .delivery = delivery,
+                         .raw = message->raw,
+                         .key = message->key};
+    if (!input->ops->decode)
+        return TXF_OK;
+    txf_status status = input->ops->decode(input, message, &frame->json, &worker->scratch, error);
+    frame->has_json = status == TXF_OK && frame->json.text.data;
+    return delivery->cause ? TXF_OK : status;
+}
+
+static txf_status run(txf_worker *worker, const txf_steps *steps, txf_txn *txn, const txf_delivery *delivery,
+                      txf_error *error) {
+    start_afresh(worker);
+    txf_frame frame;
+    TXF_RETURN_ON_ERROR(open_frame(&frame, worker, txn, delivery, error));
     return txf_run_steps(steps, &frame, error);
+}
+
+txf_status txf_worker_handle_all(void *worker, txf_txn *txn, const txf_delivery *deliveries, size_t count,
+                                 txf_error *error) {
+    const txf_call_step *step = txf_only_call(((txf_worker *)worker)->flow);
+    start_afresh(worker);
+    txf_frame *frames = txf_arena_take(&txn->arena, count * sizeof *frames);
+    for (size_t i = 0; i < count; i++) {
+        if (open_frame(&frames[i], worker, txn, &deliveries[i], error)) {
+            error->culprit = deliveries[i].index;
+            return error->status;
+        }
+    }
+    return step->run(step, frames, count, error) ? txf_error_place(error, step->place) : TXF_OK;
+}
+
+bool txf_worker_referee(void *worker, txf_txn *txn, const txf_delivery *delivery, txf_time *wait) {
+    const txf_rollback_call *call = ((txf_worker *)worker)->flow->after_rollback;
+    txf_frame frame;
+    txf_error unreachable; /* With a cause, a frame always opens. */
+    start_afresh(worker);
+    open_frame(&frame, worker, txn, delivery, &unreachable);
+    return call->run(call, &frame, wait);
 }
 
 txf_status txf_worker_handle(void *worker, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {

@@ -27,6 +27,8 @@ static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_er
     txf_time too_old = txf_now(self->server->host) - OUTAGE_PATIENCE;
     while (!self->lane.running && (request = txf_route_take(self->route, 0, too_old)))
         txf_request_refuse(request, 503, "unavailable", NOT_COMMITTED);
+    if (!self->lane.running)
+        txf_sleep(wait);
     for (; self->lane.running && !txf_batch_is_full(batch) && (request = txf_route_take(self->route, wait, TXF_NEVER));
          wait = 0) {
         txf_bytes body = request->body.size ? txf_buffer_bytes(&request->body) : TXF_NULL_BYTES;

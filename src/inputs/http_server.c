@@ -259,9 +259,7 @@ txf_status txf_http_start(txf_resource *server, txf_error *error) {
     announce(self, listener);
     self->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     TXF_CHECK(self->bell >= 0);
-    int failed = pthread_create(&self->thread, NULL, serve, self);
-    TXF_CHECK(!failed);
-    pthread_setname_np(self->thread, "txf:http");
+    self->thread = txf_start_thread("txf:http", serve, self);
     return TXF_OK;
 }
 

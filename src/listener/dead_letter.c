@@ -44,13 +44,12 @@ static void add_origin(letter_builder *letter) {
     add(letter, "kafka_dlt-original-consumer-group", meta(letter, "group"));
 }
 
-txf_status txf_dead_letter(void *listener, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {
-    const txf_listener_setup *setup = &((txf_listener *)listener)->setup;
+txf_record txf_dead_letter(const txf_delivery *delivery, const txf_error *cause, const txf_plan *plan,
+                           txf_arena *arena) {
     const txf_message *message = delivery->message;
-    const txf_error *cause = delivery->cause;
-    letter_builder letter = {.delivery = delivery, .arena = &txn->arena};
+    letter_builder letter = {.delivery = delivery, .arena = arena};
     letter.record = (txf_record){
-        .topic = txf_bytes_of(setup->dead_letter_topic),
+        .topic = txf_bytes_of(delivery->dead_letter_topic),
         .key = message->key,
         .value = message->raw,
         .headers = delivery->input->ops->headers(delivery->input, message, letter.arena),
@@ -62,11 +61,17 @@ txf_status txf_dead_letter(void *listener, txf_txn *txn, const txf_delivery *del
     replace(&letter, "kafka_dlt-exception-cause-fqcn", cause->code[0] ? cause->code : NULL);
     replace(&letter, "kafka_dlt-exception-message", cause->message);
     replace(&letter, "kafka_dlt-exception-stacktrace",
-            txf_arena_printf(letter.arena, "%s\n\tat flow %s (%s)", cause->message, setup->plan->flow, cause->place));
+            txf_arena_printf(letter.arena, "%s\n\tat flow %s (%s)", cause->message, plan->flow, cause->place));
     if (delivery->input->partitioned)
         letter.record.partition = message->lane->number;
-    if (delivery->input->partitioned || setup->plan->dead_letter_queue)
+    if (delivery->input->partitioned || plan->dead_letter_queue)
         add_origin(&letter);
-    replace(&letter, "txflow-flow", setup->plan->flow);
-    return txf_txn_dead_letter(txn, message->lane->source, &letter.record, cause, error);
+    replace(&letter, "txflow-flow", plan->flow);
+    return letter.record;
+}
+
+txf_status txf_bury(void *unused, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {
+    (void)unused;
+    txf_record letter = txf_dead_letter(delivery, delivery->cause, txn->plan, &txn->arena);
+    return txf_txn_dead_letter(txn, delivery->message->lane->source, &letter, delivery->cause, error);
 }

@@ -42,6 +42,7 @@ struct txf_listener {
     unsigned wary_commits; /* After a crash, the limit grows slowly for this many commits. */
     txf_time quickest;     /* The shortest commit seen: what a transaction costs apart from its messages. */
     unsigned reruns;
+    bool redelivered; /* A batch that failed as a whole has come again, and nothing has committed since. */
 
     uint32_t outages; /* In a row. */
     txf_complaint complaint;
@@ -53,8 +54,14 @@ static inline const txf_message *txf_message_at(const txf_listener *listener, si
     return &listener->batch.messages.items[index];
 }
 
+static inline txf_delivery txf_delivery_at(const txf_listener *listener, size_t index, const txf_error *cause) {
+    const txf_message *message = txf_message_at(listener, index);
+    return (txf_delivery){listener->input, message, message->lane->committed.attempts + 1,
+                          (int32_t)index,  cause,   listener->setup.dead_letter_topic};
+}
+
 /* range.c. Runs the messages from `next` to `end` in the transaction that is open, and ends it. */
-txf_status txf_commit_range(txf_listener *listener, size_t end, txf_handler *handler, void *context, txf_error *error);
+txf_status txf_commit_range(txf_listener *listener, size_t end, txf_handler *handler, txf_error *error);
 /* `failure` is for the requests that have no reply, and is NULL if they have succeeded. */
 void txf_answer_range(txf_listener *listener, size_t end, bool committed, const txf_error *failure);
 
@@ -76,7 +83,7 @@ txf_status txf_lanes_mark(txf_listener *listener, bool clean, txf_error *error);
 txf_status txf_run_next(txf_listener *listener, txf_error *error);
 
 /* dead_letter.c */
-txf_status txf_dead_letter(void *listener, txf_txn *txn, const txf_delivery *delivery, txf_error *error);
+txf_status txf_bury(void *unused, txf_txn *txn, const txf_delivery *delivery, txf_error *error);
 
 /* listener.c */
 void txf_complain(txf_listener *listener, const char *about, const txf_error *error);

@@ -27,6 +27,11 @@ txf_time txf_lanes_resume(txf_listener *listener) {
     txf_time now = txf_now(listener->host);
     txf_time soonest = TXF_NEVER;
     bool held = false;
+    listener->status.paused = listener->setup.pause && *listener->setup.pause;
+    if (listener->status.paused) {
+        txf_lanes_pause(listener);
+        return soonest;
+    }
     for (size_t i = 0; i < listener->input->lane_count; i++) {
         txf_lane *lane = &listener->input->lanes[i];
         if (lane->resume_at <= now)

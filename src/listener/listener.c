@@ -8,6 +8,7 @@
 #define LONGEST_BATCH (3 * TXF_SECOND) /* The input must be asked now and then, or a rebalance waits. */
 #define CHECK_GOAL_EVERY (20 * TXF_MILLISECOND)
 #define SHRINK_AFTER TXF_SECOND
+enum { FIRST_WHOLE_BATCH = 500 };
 
 txf_listener *txf_listener_new(const txf_listener_setup *setup) {
     txf_listener *listener = txf_alloc(sizeof *listener);
@@ -15,7 +16,8 @@ txf_listener *txf_listener_new(const txf_listener_setup *setup) {
     listener->host = setup->plan->decider->host;
     listener->input = setup->input;
     /* A database's transactions hold locks, so theirs start small and are timed as they grow. */
-    listener->limit = txf_plan_is_journaled(setup->plan) ? 1 : (size_t)setup->policy->max_messages;
+    int64_t first_limit = !txf_plan_is_journaled(setup->plan) ? INT64_MAX : setup->handle_all ? FIRST_WHOLE_BATCH : 1;
+    listener->limit = (size_t)TXF_MIN(first_limit, setup->policy->max_messages);
     listener->quickest = listener->shrink_at = TXF_NEVER;
     listener->batch.max_bytes = (size_t)setup->policy->max_bytes;
     txf_txn_init(&listener->txn, setup->plan);
@@ -172,11 +174,17 @@ void txf_listener_mark_clean(txf_listener *listener) {
         txf_log_error(&listener->host->log, TXF_LOG_INFO, listener->setup.name, &error, "could not note a clean stop");
 }
 
-void txf_listener_free(txf_listener *listener) {
+void txf_listener_close(txf_listener *listener) {
     release_batch(listener);
     txf_txn_free(&listener->txn);
     listener->input->ops->close(listener->input);
     txf_arena_free(&listener->batch.arena);
     free(listener->batch.messages.items);
+    listener->input = NULL;
+}
+
+void txf_listener_free(txf_listener *listener) {
+    if (listener->input)
+        txf_listener_close(listener);
     free(listener);
 }

@@ -15,11 +15,20 @@ typedef struct txf_delivery {
     const txf_input *input;
     const txf_message *message;
     uint32_t attempt;       /* From 1. */
+    int32_t index;          /* In the batch: what an error's `culprit` holds. */
     const txf_error *cause; /* In `recover`, why the message is out of attempts. */
+    const char *dead_letter_topic;
 } txf_delivery;
 
 /* It may run several times for one message, so it acts only through the transaction. */
 typedef txf_status txf_handler(void *context, txf_txn *txn, const txf_delivery *delivery, txf_error *error);
+
+/* Gives the message's fate after an attempt that failed: it may change *wait, and returns false to give it up. */
+typedef bool txf_referee(void *context, txf_txn *txn, const txf_delivery *delivery, txf_time *wait);
+
+/* The message as it arrived, with why it failed, addressed to the input's dead-letter topic. */
+txf_record txf_dead_letter(const txf_delivery *delivery, const txf_error *cause, const txf_plan *plan,
+                           txf_arena *arena);
 
 typedef struct txf_policy {
     int64_t attempts;
@@ -36,7 +45,12 @@ typedef struct txf_listener_setup {
     const char *dead_letter_topic; /* Used if the plan's dead letters go to a broker. */
     txf_handler *handle;
     txf_handler *recover; /* For a message that is out of attempts. May be NULL. */
+    /* Takes all the messages of a transaction, in place of `handle`. May be NULL. */
+    txf_status (*handle_all)(void *context, txf_txn *txn, const txf_delivery *deliveries, size_t count,
+                             txf_error *error);
+    txf_referee *referee; /* May be NULL. */
     void *context;
+    const atomic_bool *pause; /* May be NULL. */
     /* Shared by the listeners of a process, so that a message suspected of killing it can run alone. May be NULL. */
     pthread_rwlock_t *gate;
     txf_time patience; /* How long a turn waits for a message. */
@@ -46,6 +60,7 @@ typedef struct txf_listener_setup {
 typedef struct txf_listener_status {
     atomic_bool ready;
     atomic_bool held;    /* A lane is paused on a message that is out of attempts. */
+    atomic_bool paused;  /* As asked. */
     atomic_bool waiting; /* For an outage to end. */
     atomic_uint_fast64_t handled, repeats, dead_letters;
     atomic_uint goal;    /* Raise it to have the input note its present end. */
@@ -69,6 +84,8 @@ void txf_listener_settle(txf_listener *listener);
 /* After txf_listener_settle(), tells the input that the flow stopped here with all its output published. */
 void txf_listener_mark_clean(txf_listener *listener);
 
+/* Lets go of the servers. The status can be read until the listener is freed. */
+void txf_listener_close(txf_listener *listener);
 void txf_listener_free(txf_listener *listener);
 
 #endif

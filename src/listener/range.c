@@ -14,6 +14,7 @@ static txf_status handle_parts(txf_listener *listener, txf_delivery delivery, tx
     txf_status status = TXF_OK;
     for (bool first = true; status == TXF_OK && (first || part.lane); first = false) {
         status = input->ops->next_part(input, first, &part, &txn->message, &txn->arena, error);
+        delivery.index = txn->message;
         if (status == TXF_OK && part.lane)
             status = listener->setup.handle(listener->setup.context, txn, &delivery, error);
         if (status != TXF_OK && error->culprit == TXF_NO_CULPRIT)
@@ -28,8 +29,34 @@ static txf_status handle_parts(txf_listener *listener, txf_delivery delivery, tx
     return status;
 }
 
-static txf_status handle_range(txf_listener *listener, size_t end, txf_handler *handler, void *context,
-                               txf_error *error) {
+static txf_status handle_each(txf_listener *listener, size_t end, txf_handler *handler, txf_error *error) {
+    txf_txn *txn = &listener->txn;
+    bool failed = handler != listener->setup.handle;
+    for (size_t i = listener->next; i < end; i++) {
+        if (!txf_message_at(listener, i)->lane->running) /* L3 */
+            continue;
+        txn->message = (int32_t)i;
+        txf_delivery delivery = txf_delivery_at(listener, i, failed ? &listener->cause : NULL);
+        if (listener->input->bulk && !failed ? handle_parts(listener, delivery, error)
+                                             : handler(listener->setup.context, txn, &delivery, error)) {
+            if (error->culprit == TXF_NO_CULPRIT)
+                error->culprit = txn->message;
+            return error->status;
+        }
+    }
+    return TXF_OK;
+}
+
+static txf_status handle_all(txf_listener *listener, size_t end, txf_error *error) {
+    txf_delivery *deliveries = txf_arena_take(&listener->txn.arena, (end - listener->next) * sizeof *deliveries);
+    size_t count = 0;
+    for (size_t i = listener->next; i < end; i++)
+        if (txf_message_at(listener, i)->lane->running) /* L3 */
+            deliveries[count++] = txf_delivery_at(listener, i, NULL);
+    return listener->setup.handle_all(listener->setup.context, &listener->txn, deliveries, count, error);
+}
+
+static txf_status handle_range(txf_listener *listener, size_t end, txf_handler *handler, txf_error *error) {
     txf_txn *txn = &listener->txn;
     txf_input *input = listener->input;
     bool failed = handler != listener->setup.handle;
@@ -43,20 +70,9 @@ static txf_status handle_range(txf_listener *listener, size_t end, txf_handler *
     }
     if (input->ops->before)
         input->ops->before(input, txn, txf_message_at(listener, listener->next), failed);
-    for (size_t i = listener->next; i < end; i++) {
-        const txf_message *message = txf_message_at(listener, i);
-        if (!message->lane->running) /* L3 */
-            continue;
-        txn->message = (int32_t)i;
-        txf_delivery delivery = {input, message, message->lane->committed.attempts + 1,
-                                 failed ? &listener->cause : NULL};
-        if (input->bulk && !failed ? handle_parts(listener, delivery, error)
-                                   : handler(context, txn, &delivery, error)) {
-            if (error->culprit == TXF_NO_CULPRIT)
-                error->culprit = txn->message;
-            return error->status;
-        }
-    }
+    TXF_RETURN_ON_ERROR(listener->setup.handle_all && !failed && !input->bulk
+                            ? handle_all(listener, end, error)
+                            : handle_each(listener, end, handler, error));
     txn->message = TXF_NO_CULPRIT;
     if (input->ops->consume)
         input->ops->consume(input, txn, txf_message_at(listener, listener->next), end - listener->next);
@@ -74,9 +90,9 @@ void txf_answer_range(txf_listener *listener, size_t end, bool committed, const 
     }
 }
 
-txf_status txf_commit_range(txf_listener *listener, size_t end, txf_handler *handler, void *context, txf_error *error) {
+txf_status txf_commit_range(txf_listener *listener, size_t end, txf_handler *handler, txf_error *error) {
     txf_txn *txn = &listener->txn;
-    if (txf_txn_end(txn, handle_range(listener, end, handler, context, error), error)) {
+    if (txf_txn_end(txn, handle_range(listener, end, handler, error), error)) {
         if (error->status == TXF_UNKNOWN || strcmp(error->code, TXF_PARTIAL_COMMIT) == 0)
             txf_answer_range(listener, end, false, error);
         return error->status;
@@ -90,5 +106,6 @@ txf_status txf_commit_range(txf_listener *listener, size_t end, txf_handler *han
         listener->verdict = TXF_VERDICT_NONE;
     listener->status.repeats += txn->repeats;
     listener->reruns = 0;
+    listener->redelivered = false;
     return TXF_OK;
 }

@@ -72,6 +72,22 @@ static txf_status count_rerun(txf_listener *listener, size_t count, txf_error *e
     return txf_error_reclass(error, TXF_OUTAGE);
 }
 
+/* Whether a batch that its handler has failed comes again as it is. */
+static bool keeps_batch_whole(txf_listener *listener, size_t end, const txf_error *error) {
+    if (!listener->setup.handle_all || listener->input->ops->answer)
+        return false;
+    if (error->status == TXF_BLOCKED) {
+        txf_complain(listener, "waiting with a whole batch", error);
+        for (size_t i = listener->next; i < end; i++)
+            if (txf_message_at(listener, i)->lane->running)
+                txf_lane_pause(listener, txf_message_at(listener, i)->lane, BLOCKED_WAIT);
+        return true;
+    }
+    bool first = is_fault_of_message(error->status) && error->culprit == TXF_NO_CULPRIT && !listener->redelivered;
+    listener->redelivered = true;
+    return first;
+}
+
 static txf_status run_shared(txf_listener *listener, txf_error *error) {
     size_t count = 0;
     size_t end = listener->next;
@@ -84,7 +100,7 @@ static txf_status run_shared(txf_listener *listener, txf_error *error) {
     }
     TXF_RETURN_ON_ERROR(txf_txn_begin(&listener->txn, false, error));
     txf_time began = txf_now(listener->host);
-    txf_status status = txf_commit_range(listener, end, listener->setup.handle, listener->setup.context, error);
+    txf_status status = txf_commit_range(listener, end, listener->setup.handle, error);
     if (status == TXF_OK) {
         listener->status.handled += count;
         adjust_limit(listener, count, txf_now(listener->host) - began);
@@ -92,6 +108,8 @@ static txf_status run_shared(txf_listener *listener, txf_error *error) {
     }
     if (status == TXF_RERUN)
         return count_rerun(listener, count, error);
+    if (keeps_batch_whole(listener, end, error))
+        return TXF_OK;
     listener->limit = (count + 1) / 2;
     if (!is_fault_of_message(status) && status != TXF_BLOCKED)
         return status;
@@ -130,12 +148,15 @@ static txf_status charge_attempt(txf_listener *listener, const txf_error *cause,
     uint32_t attempts = message->lane->committed.attempts + 1;
     bool last = cause->status == TXF_INVALID || attempts >= policy->attempts ||
                 (policy->never && txf_is_one_of(txf_bytes_of(cause->code), policy->never));
+    txf_time wait = txf_backoff(policy->backoff, policy->max_backoff, attempts - 1);
+    txf_delivery delivery = txf_delivery_at(listener, listener->next, cause);
+    last |=
+        listener->setup.referee && !listener->setup.referee(listener->setup.context, &listener->txn, &delivery, &wait);
     if (last && listener->setup.plan->dead_letters) {
         give_up(listener, cause, listener->setup.recover != NULL);
         return TXF_OK;
     }
     TXF_RETURN_ON_ERROR(commit_counters(listener, message->lane, attempts, 0, error));
-    txf_time wait = txf_backoff(policy->backoff, policy->max_backoff, attempts - 1);
     if (last) {
         hold(listener, TXF_MAX(wait, BLOCKED_WAIT), cause);
         return TXF_OK;
@@ -177,13 +198,12 @@ static txf_status refuse_request(txf_listener *listener, txf_verdict verdict, tx
 static txf_status run_alone(txf_listener *listener, txf_verdict verdict, txf_error *error) {
     const txf_listener_setup *setup = &listener->setup;
     const txf_message *message = txf_message_at(listener, listener->next);
-    txf_handler *handler = verdict == TXF_VERDICT_BURY      ? txf_dead_letter
+    txf_handler *handler = verdict == TXF_VERDICT_BURY      ? txf_bury
                            : verdict == TXF_VERDICT_RECOVER ? setup->recover
                                                             : setup->handle;
     bool too_long_to_be_strict = listener->input->bulk && !setup->plan->catches && !setup->plan->irreversible;
     TXF_RETURN_ON_ERROR(txf_txn_begin(&listener->txn, verdict != TXF_VERDICT_ALONE || !too_long_to_be_strict, error));
-    void *context = verdict == TXF_VERDICT_BURY ? listener : setup->context;
-    txf_status status = txf_commit_range(listener, listener->next + 1, handler, context, error);
+    txf_status status = txf_commit_range(listener, listener->next + 1, handler, error);
     if (status == TXF_OK) {
         listener->status.handled++;
         if (setup->plan->irreversible) /* Only the number taken at a time, since each runs alone. */

@@ -39,3 +39,14 @@ txf_headers txf_headers_append(txf_headers headers, txf_header header, txf_arena
     items[headers.count] = header;
     return (txf_headers){items, headers.count + 1};
 }
+
+txf_headers txf_headers_copy(txf_headers headers, txf_arena *arena) {
+    if (!headers.items || headers.count == 0)
+        return (txf_headers){0};
+    txf_header *items = txf_arena_take(arena, headers.count * sizeof *items);
+    for (size_t i = 0; i < headers.count; i++) {
+        txf_bytes name = headers.items[i].name.data ? headers.items[i].name : TXF_LITERAL("");
+        items[i] = (txf_header){txf_arena_copy(arena, name), txf_arena_copy(arena, headers.items[i].value)};
+    }
+    return (txf_headers){items, headers.count};
+}

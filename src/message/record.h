@@ -5,10 +5,6 @@
 #include "base/arena.h"
 #include "base/error.h"
 
-typedef struct txf_header {
-    txf_bytes name, value;
-} txf_header;
-
 typedef struct txf_headers {
     const txf_header *items;
     size_t count;
@@ -42,6 +38,7 @@ txf_status txf_validate_topic(txf_bytes name, txf_error *error);
 /* The last header of that name, or NULL. */
 const txf_header *txf_headers_find(txf_headers headers, txf_bytes name);
 txf_headers txf_headers_without(txf_headers headers, txf_bytes name, txf_arena *arena);
+txf_headers txf_headers_copy(txf_headers headers, txf_arena *arena); /* Names and values too. */
 txf_headers txf_headers_append(txf_headers headers, txf_header header, txf_arena *arena);
 
 #endif

@@ -17,6 +17,11 @@ txf_status txf_db_query(txf_db *db, const txf_statement *statement, const txf_by
     return db->ops->run(db, &call, 1, false, arena, error) ? txf_error_reclass(error, TXF_OUTAGE) : TXF_OK;
 }
 
+txf_status txf_db_refuse_borrower(txf_error *error) {
+    return txf_fail_coded(error, TXF_INVALID, TXF_MISUSE,
+                          "code that borrowed the connection has ended the transaction");
+}
+
 static txf_status set_up(txf_db *db, txf_arena *arena, txf_error *error) {
     txf_rows rows;
     TXF_RETURN_ON_ERROR(txf_db_query(db, &db->dialect->has_tables, NULL, &rows, arena, error));

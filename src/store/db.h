@@ -25,6 +25,9 @@ typedef struct txf_dialect {
 
     txf_statement begin, commit;
     txf_statement savepoint, release, rollback_to, ping;
+    /* milliseconds, or 0. In a program's transaction: limits statements and idling, and keeps rivals from taking it for
+     * a frozen worker's. No text if the driver minds `deadline`. */
+    txf_statement limit_time;
     txf_statement share_turn, take_turn; /* flow */
 
     /* flow, source -> epoch, origin, major, minor, attempts, crashes, deaths */
@@ -80,6 +83,15 @@ typedef struct txf_db_ops {
     void (*rollback)(txf_db *db); /* If it cannot, it sets `db->broken`. */
     txf_bytes (*list)(const txf_bytes *items, size_t count, txf_arena *arena);
     void (*close)(txf_db *db);
+
+    /* The rest may be NULL. */
+
+    /* Sets `db->broken` if the server has closed the idle connection. It makes no call. */
+    void (*notice_loss)(txf_db *db);
+    /* Gives the driver's handle to other code, which cannot commit the open transaction until the loan ends.
+     * `check_loan` gives the error that has left that transaction unusable. */
+    txf_status (*lend)(txf_db *db, void **handle, txf_error *error);
+    txf_status (*check_loan)(txf_db *db, bool ends, txf_error *error);
 } txf_db_ops;
 
 struct txf_db {
@@ -89,6 +101,8 @@ struct txf_db {
     bool broken;
     bool rolled_back;     /* With the last error, the database ended the whole transaction by itself. */
     bool one_unit;        /* The calls' messages are parts of one, so constraints wait for the commit. */
+    bool unrepeatable;    /* The transaction cannot be run again. */
+    txf_time deadline;    /* For these calls, or 0. */
     struct txf_db *outer; /* A connection of this thread whose open transaction waits for this one. May be NULL. */
     char id[TXF_IDENTITY_SIZE]; /* Of txflow's tables in this database. */
 };
@@ -103,6 +117,9 @@ struct txf_db {
         .key = "schema", .type = TXF_OPTION_SCRIPT, .offset = offsetof(config, schema),                                \
         .doc = "SQL that is run at every start, in one transaction."                                                   \
     }
+
+/* The error of a borrower that has ended the transaction. */
+txf_status txf_db_refuse_borrower(txf_error *error);
 
 txf_status txf_db_init_resource(txf_resource *resource, txf_error *error);
 void txf_db_free_resource(txf_resource *resource);

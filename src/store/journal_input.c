@@ -15,7 +15,8 @@ typedef struct journal_input {
     txf_leased_input leased;
     txf_journal *journal;
     txf_bytes flow, sink;
-    bool has_marker; /* Otherwise the publisher's position is in this database. */
+    bool has_marker;    /* Otherwise the publisher's position is in this database. */
+    bool may_be_unused; /* A program's journal gets its head from the first transaction, if there ever is one. */
     char source[128];
     char head_id[TXF_IDENTITY_SIZE];
     uint64_t next_seq, trimmed_seq, goal_seq;
@@ -44,6 +45,11 @@ static const txf_dialect *dialect_of(const journal_input *self) {
 static txf_status read_head(journal_input *self, head *out, txf_error *error) {
     txf_rows rows;
     TXF_RETURN_ON_ERROR(query(self, &dialect_of(self)->read_head, 0, &rows, error));
+    if (rows.count == 0 && self->may_be_unused) {
+        *out = (head){0};
+        self->head_id[0] = '\0';
+        return TXF_OK;
+    }
     if (rows.count == 0) {
         char id[TXF_UUID_SIZE];
         txf_uuid(host_of(self), id);
@@ -102,8 +108,11 @@ static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_er
     TXF_RETURN_ON_ERROR(tend(input, error));
     input->open = true;
     if (self->leased.held && input->lane_count == 0) {
-        txf_lease_offer_lane(&self->leased, self->source, self->head_id);
-        return read_head(self, &(head){0}, error);
+        TXF_RETURN_ON_ERROR(read_head(self, &(head){0}, error));
+        if (self->head_id[0]) {
+            txf_lease_offer_lane(&self->leased, self->source, self->head_id);
+            return TXF_OK;
+        }
     }
     if (!self->leased.lane.running) {
         txf_sleep(wait);
@@ -223,6 +232,7 @@ txf_input *txf_journal_open_input(const txf_plan *plan, const txf_sink *sink) {
     snprintf(self->source, sizeof self->source, "journal/%s", sink->broker->name);
     self->journal = sink->journal;
     self->has_marker = !sink->broker->type->deliver;
+    self->may_be_unused = plan->of_program;
     self->flow = txf_bytes_of(plan->flow);
     self->sink = txf_bytes_of(sink->broker->name);
     self->poll_interval = SLOWEST_POLL;

@@ -53,6 +53,8 @@ static txf_status check_journal(ledger *self, txf_arena *arena, txf_error *error
 
 static txf_status prepare(txf_session *session, txf_error *error) {
     ledger *self = (ledger *)session;
+    if (!self->db->broken && self->db->ops->notice_loss)
+        self->db->ops->notice_loss(self->db);
     if (self->db->broken)
         return txf_fail(error, TXF_OUTAGE, "lost the connection to database \"%s\"", self->resource->name);
     if (self->plan->publishes || self->plan->is_part)
@@ -137,7 +139,19 @@ static void add_plain_call(ledger *self, const txf_statement *statement) {
     *TXF_APPEND(self->calls) = (txf_call){statement, NULL, NULL, TXF_NO_CULPRIT};
 }
 
-static txf_status gather(ledger *self, txf_txn *txn, bool guarded, txf_error *error) {
+static void limit_time(ledger *self, txf_txn *txn) {
+    const txf_statement *statement = &self->db->dialect->limit_time;
+    bool limited = txn->deadline != TXF_NEVER;
+    if (!self->plan->of_program || !statement->text || (self->begun && !limited))
+        return;
+    txf_time left = limited ? TXF_MAX(txn->deadline - txf_now(self->resource->host), 0) + TXF_MILLISECOND : 0;
+    add_call(&self->calls, txn, statement, (txf_bytes[]){txf_arena_integer(&txn->arena, left / TXF_MILLISECOND)}, NULL);
+}
+
+typedef enum { TO_GO_ON, TO_GUARD, TO_COMMIT } purpose;
+
+static txf_status gather(ledger *self, txf_txn *txn, purpose why, txf_error *error) {
+    bool guarded = why == TO_GUARD;
     const txf_dialect *dialect = self->db->dialect;
     self->calls.count = 0;
     if (!self->begun) {
@@ -148,6 +162,8 @@ static txf_status gather(ledger *self, txf_txn *txn, bool guarded, txf_error *er
         for (size_t i = 0; i < txn->moves.count; i++)
             add_move(self, txn, &txn->moves.items[i]);
     }
+    if (why != TO_COMMIT)
+        limit_time(self, txn);
     TXF_RETURN_ON_ERROR(txf_inbox_flush(&self->inbox, self->db, self->flow, &self->calls, &txn->arena, error));
     if (guarded)
         add_plain_call(self, &dialect->savepoint);
@@ -173,14 +189,17 @@ static txf_db *outer_connection(const ledger *self, const txf_txn *txn) {
 static txf_status send_calls(ledger *self, txf_txn *txn, txf_error *error) {
     txf_db *db = self->db;
     self->begun = true;
-    db->one_unit = txn->bulk;
+    db->one_unit = txn->bulk || self->plan->of_program;
+    db->unrepeatable = self->plan->of_program;
+    db->deadline = txn->deadline;
     db->outer = outer_connection(self, txn);
     txf_status status = db->ops->run(db, self->calls.items, self->calls.count, txn->strict, &txn->arena, error);
     db->outer = NULL;
+    db->deadline = 0;
     txn->doomed |= status != TXF_OK && db->rolled_back;
     if (status == TXF_FAILED && db->failed == &db->dialect->begin) { /* SQLite's one lock is taken there. */
         self->begun = false;
-        if (txn->outer || self->plan->is_part)
+        if (txn->outer || self->plan->is_part || self->plan->of_program)
             return status;
     }
     if (status == TXF_RERUN && strcmp(error->code, TXF_SQLSTATE_DEADLOCK) == 0)
@@ -205,10 +224,16 @@ static txf_status end_savepoint(ledger *self, txf_txn *txn, bool undo, txf_error
     return send_calls(self, txn, error);
 }
 
+static bool has_unsent(const ledger *self) {
+    return self->steps.count || self->inbox.pending.count;
+}
+
 static txf_status flush(txf_session *session, txf_txn *txn, txf_error *error) {
     ledger *self = (ledger *)session;
+    if (!has_unsent(self))
+        return TXF_OK;
     bool guarded = txn->guards > 0;
-    TXF_RETURN_ON_ERROR(gather(self, txn, guarded, error));
+    TXF_RETURN_ON_ERROR(gather(self, txn, guarded ? TO_GUARD : TO_GO_ON, error));
     txf_status status = send_calls(self, txn, error);
     if (!guarded || !self->begun || txn->doomed || (status != TXF_FAILED && status != TXF_INVALID))
         return status;
@@ -227,14 +252,16 @@ static void undo_all(ledger *self) {
 /* Before the first statement none is sent, so that a `try` alone takes no lock. */
 static txf_status savepoint(txf_session *session, txf_txn *txn, txf_savepoint what, txf_error *error) {
     ledger *self = (ledger *)session;
-    if (what == TXF_SAVEPOINT_SET && !self->begun)
+    if (what == TXF_SAVEPOINT_SET && !self->begun && !has_unsent(self))
         return TXF_OK;
     if (what == TXF_SAVEPOINT_SET) {
         self->savepoints++;
-        self->calls.count = 0;
+        TXF_RETURN_ON_ERROR(gather(self, txn, TO_GO_ON, error));
         add_plain_call(self, &self->db->dialect->savepoint);
         return send_calls(self, txn, error);
     }
+    TXF_CHECK(what == TXF_SAVEPOINT_UNDO || !has_unsent(self));
+    self->steps.count = 0;
     if (self->savepoints > 0) {
         self->savepoints--;
         return end_savepoint(self, txn, what == TXF_SAVEPOINT_UNDO, error);
@@ -260,7 +287,7 @@ static txf_status add_journal_row(ledger *self, txf_txn *txn, size_t sink, txf_j
 static txf_status send_everything(ledger *self, txf_txn *txn, bool commit, txf_error *error) {
     txf_journal_row *rows[TXF_MAX_SINKS] = {0};
     txf_rows seqs[TXF_MAX_SINKS] = {0};
-    txf_status status = gather(self, txn, false, error);
+    txf_status status = gather(self, txn, commit ? TO_COMMIT : TO_GO_ON, error);
     for (size_t i = 0; i < txn->queued.count; i++)
         *TXF_APPEND(self->calls) = txf_queue_call(self->db->dialect, &txn->queued.items[i], &txn->arena);
     for (size_t i = 0; i < self->plan->sink_count && status == TXF_OK; i++) {
@@ -289,7 +316,7 @@ static txf_status spill(txf_session *session, txf_txn *txn, txf_error *error) {
 }
 
 static bool has_work(const ledger *self, const txf_txn *txn) {
-    size_t count = txn->moves.count + txn->queued.count + self->steps.count + self->inbox.pending.count;
+    size_t count = txn->moves.count + txn->queued.count + has_unsent(self);
     for (size_t i = 0; i < self->plan->sink_count; i++)
         count += txn->staged[i].count;
     return self->begun || count;
@@ -321,14 +348,28 @@ static void ping(txf_session *session) {
     txf_arena_free(&arena);
 }
 
+static txf_status lend(txf_session *session, txf_txn *txn, void **handle, txf_error *error) {
+    ledger *self = (ledger *)session;
+    TXF_RETURN_ON_ERROR(gather(self, txn, TO_GO_ON, error));
+    if (self->calls.count)
+        TXF_RETURN_ON_ERROR(send_calls(self, txn, error));
+    return self->db->ops->lend(self->db, handle, error);
+}
+
+static txf_status check_loan(txf_session *session, bool ends, txf_error *error) {
+    txf_db *db = ((ledger *)session)->db;
+    return db->ops->check_loan(db, ends, error);
+}
+
 static void sql(txf_session *session, const txf_call *call) {
     *TXF_APPEND(((ledger *)session)->steps) = *call;
 }
 
-/* Looking ahead rests on running the batch again, which one long or strict transaction cannot afford. */
+/* Looking ahead rests on running the batch again, which a long or strict transaction cannot afford, and on ids that no
+ * savepoint takes back. */
 static txf_status dedupe(txf_session *session, txf_txn *txn, txf_bytes id, bool *first, txf_error *error) {
     ledger *self = (ledger *)session;
-    if (!txn->strict && !txn->bulk) {
+    if (!txn->strict && !txn->bulk && !txn->marked && !self->plan->of_program) {
         *first = txf_inbox_is_first(&self->inbox, id);
         return TXF_OK;
     }
@@ -380,6 +421,8 @@ txf_session *txf_ledger_open(txf_resource *database, const txf_plan *plan) {
         .spill = spill,
         .savepoint = savepoint,
         .ping = ping,
+        .lend = lend,
+        .check_loan = check_loan,
     };
     ledger *self = txf_alloc(sizeof *self);
     *self = (ledger){.base.ops = &ops, .resource = database, .plan = plan, .flow = txf_bytes_of(plan->flow)};

@@ -115,9 +115,7 @@ txf_sweeper *txf_sweeper_start(txf_resource *database, const char *flow, txf_tim
     snprintf(lease, sizeof lease, "inbox/%s", flow);
     txf_lease_init(self->leased, NULL, database, flow, lease);
     self->leased->quiet = true;
-    int failed = pthread_create(&self->thread, NULL, run, self);
-    TXF_CHECK(!failed);
-    pthread_setname_np(self->thread, "txf:sweeper");
+    self->thread = txf_start_thread("txf:sweeper", run, self);
     return self;
 }
 

@@ -21,11 +21,11 @@ typedef struct txf_access {
 
 typedef TXF_LIST(txf_access) txf_accesses;
 
-typedef struct txf_output {
+typedef struct txf_topic_need {
     const char *topic;
     bool is_prefix; /* The rest is computed. */
     bool dead_letters;
-} txf_output;
+} txf_topic_need;
 
 typedef struct txf_demand {
     txf_resource *resource;
@@ -35,7 +35,7 @@ typedef struct txf_demand {
     TXF_LIST(const txf_input_spec *) inputs;
     TXF_LIST(const txf_statement *) statements;
     txf_accesses accesses;
-    TXF_LIST(txf_output) outputs;
+    TXF_LIST(txf_topic_need) outputs;
 } txf_demand;
 
 void txf_demand_free(txf_demand *demand);

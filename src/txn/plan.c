@@ -76,7 +76,8 @@ txf_status txf_plan_make_ordered(txf_plan *out, const txf_needs *needs, txf_reso
         order[at] = *write;
     }
     txf_needs last = *needs;
-    last.write_count = count && (order[count - 1].resource == needs->input || needs->input->type->role == TXF_LOCAL);
+    last.write_count =
+        count && (!needs->input || order[count - 1].resource == needs->input || needs->input->type->role == TXF_LOCAL);
     count -= last.write_count;
     last.writes = order + count;
     TXF_RETURN_ON_ERROR(txf_plan_make(out, &last, error));
@@ -85,6 +86,7 @@ txf_status txf_plan_make_ordered(txf_plan *out, const txf_needs *needs, txf_reso
         txf_needs alone = {.flow = needs->flow, .writes = &order[i], .write_count = 1};
         TXF_RETURN_ON_ERROR(txf_plan_make(&parts[i], &alone, error));
         parts[i].irreversible = parts[i].is_part = true;
+        parts[i].of_program = !needs->input;
     }
     out->parts = parts;
     out->part_count = count;

@@ -37,12 +37,12 @@ typedef struct txf_plan {
     const struct txf_plan *parts;
     size_t part_count;
 
-    bool
-        irreversible; /* A run has effects that no rollback undoes, so messages run alone and are not run again idly. */
-    bool catches;     /* An error must come from the very step that caused it. */
-    bool cannot_wait; /* Someone is waiting for an answer, so output is accepted while its broker is away. */
-    bool is_part;     /* Of an ordered commit. It has no journal. */
-    bool publishes;   /* It empties the journal, and adds nothing to it. */
+    bool irreversible; /* No rollback undoes all of a run, so messages run alone and are not run again idly. */
+    bool catches;      /* An error must come from the very step that caused it. */
+    bool cannot_wait;  /* Someone is waiting for an answer, so output is accepted while its broker is away. */
+    bool is_part;      /* Of an ordered commit. It has no journal. */
+    bool of_program;   /* A program begins its transactions, so txflow cannot run one again. */
+    bool publishes;    /* It empties the journal, and adds nothing to it. */
 } txf_plan;
 
 /* Pure. Refuses resources that cannot commit together. */

@@ -41,6 +41,7 @@ void txf_txn_free(txf_txn *txn) {
     free(txn->moves.items);
     free(txn->answers.items);
     free(txn->notes.items);
+    free(txn->hooks.items);
 }
 
 static txf_status note_loss(txf_txn *txn, txf_status status) {
@@ -71,7 +72,8 @@ static txf_status prepare(txf_txn *txn, bool strict, txf_error *error) {
     forget_work(txn);
     txn->moves.count = txn->answers.count = txn->repeats = 0;
     txn->strict = strict;
-    txn->bulk = txn->touched = txn->doomed = false;
+    txn->bulk = txn->touched = txn->doomed = txn->eager = txn->marked = false;
+    txn->deadline = TXF_NEVER;
     txn->guards = 0;
     txn->message = TXF_NO_CULPRIT;
     for (size_t i = 0; i < txn->plan->part_count; i++)
@@ -89,6 +91,16 @@ txf_status txf_txn_begin(txf_txn *txn, bool strict, txf_error *error) {
     return TXF_OK;
 }
 
+txf_status txf_txn_begin_alone(txf_txn *txn, bool strict, txf_error *error) {
+    /* A connection that has been idle may prove dead, and a producer due for replacement, only now. */
+    for (bool fresh = false; !txn->claimed || txf_txn_begin(txn, strict, error); fresh = true) {
+        if (fresh || txn->claimed)
+            return error->status;
+        TXF_RETURN_ON_ERROR(txf_txn_claim(txn, NULL, error));
+    }
+    return TXF_OK;
+}
+
 txf_checkpoint *txf_txn_move(txf_txn *txn, txf_lane *lane) {
     if (!lane->move) {
         *TXF_APPEND(txn->moves) = (txf_move){lane, lane->committed};
@@ -103,13 +115,16 @@ txf_txn *txf_txn_on(txf_txn *txn, const txf_resource *resource) {
         if (txn->plan->parts[i].decider == resource)
             found = &txn->parts[i];
     found->touched = true;
+    found->eager = txn->eager;
+    found->deadline = txn->deadline;
     return found;
 }
 
 txf_status txf_txn_call(txf_txn *txn, txf_call call, txf_error *error) {
     call.message = txn->message;
     txn->decider->ops->sql(txn->decider, &call);
-    return txn->strict || call.rows ? txn->decider->ops->flush(txn->decider, txn, error) : TXF_OK;
+    bool at_once = txn->strict || txn->eager || txn->borrower || call.rows;
+    return at_once ? txn->decider->ops->flush(txn->decider, txn, error) : TXF_OK;
 }
 
 txf_status txf_txn_sql(txf_txn *txn, const txf_statement *statement, const txf_bytes *arguments, txf_error *error) {
@@ -124,7 +139,7 @@ txf_status txf_txn_dedupe(txf_txn *txn, txf_bytes id, bool *first, txf_error *er
 
 static txf_status admit(txf_txn *txn, txf_session *sink, const txf_record *record, txf_error *error) {
     TXF_RETURN_ON_ERROR(sink->ops->admit(sink, record, error));
-    if (!txn->strict || sink->ops->vouch(sink, error) == TXF_OK)
+    if ((!txn->strict && !txn->plan->of_program) || sink->ops->vouch(sink, error) == TXF_OK)
         return TXF_OK;
     if (!txn->plan->irreversible)
         return error->status;
@@ -172,16 +187,54 @@ static txf_txn *member(txf_txn *txn, size_t index) {
     return index < txn->plan->part_count ? &txn->parts[index] : txn;
 }
 
+txf_status txf_txn_flush(txf_txn *txn, txf_error *error) {
+    for (size_t i = 0; i <= txn->plan->part_count; i++) {
+        txf_session *decider = member(txn, i)->decider;
+        if (decider->ops->flush)
+            TXF_RETURN_ON_ERROR(decider->ops->flush(decider, member(txn, i), error));
+    }
+    return TXF_OK;
+}
+
+txf_status txf_txn_lend(txf_txn *txn, const void *borrower, void **handle, txf_error *error) {
+    if (!txn->borrower) {
+        TXF_RETURN_ON_ERROR(txn->decider->ops->lend(txn->decider, txn, &txn->lent, error));
+        txn->borrower = borrower;
+    }
+    *handle = txn->lent;
+    return TXF_OK;
+}
+
+txf_status txf_txn_check_loans(txf_txn *txn, const void *borrower, txf_error *error) {
+    txf_status status = TXF_OK;
+    for (size_t i = 0; i <= txn->plan->part_count; i++) {
+        txf_txn *each = member(txn, i);
+        if (!each->borrower)
+            continue;
+        bool ends = each->borrower == borrower;
+        status = each->decider->ops->check_loan(each->decider, ends, error) ? error->status : status;
+        each->borrower = ends ? NULL : each->borrower;
+    }
+    return status;
+}
+
+static void tell_hooks(txf_txn *txn, size_t from, txf_status outcome) {
+    for (size_t i = from; i < txn->hooks.count; i++)
+        txn->hooks.items[i].run(outcome, txn->hooks.items[i].argument);
+    txn->hooks.count = from;
+}
+
 static txf_status savepoint(txf_txn *txn, txf_savepoint what, txf_error *error) {
     txf_session *decider = txn->decider;
     return decider->ops->savepoint ? decider->ops->savepoint(decider, txn, what, error) : TXF_OK;
 }
 
 txf_status txf_txn_mark(txf_txn *txn, txf_mark *mark, txf_error *error) {
-    TXF_CHECK(txn->strict);
     mark->answers = txn->answers.count;
+    mark->hooks = txn->hooks.count;
     for (size_t i = 0; i <= txn->plan->part_count; i++) {
         txf_txn *each = member(txn, i);
+        each->marked = true;
         mark->each[i].queued = each->queued.count;
         for (size_t sink = 0; sink < each->plan->sink_count; sink++)
             mark->each[i].staged[sink] = each->staged[sink].count;
@@ -201,6 +254,8 @@ txf_status txf_txn_return_to(txf_txn *txn, const txf_mark *mark, bool undo, txf_
         for (size_t sink = 0; sink < each->plan->sink_count; sink++)
             each->staged[sink].count = mark->each[i].staged[sink];
     }
+    if (undo)
+        tell_hooks(txn, mark->hooks, TXF_FAILED);
     return TXF_OK;
 }
 
@@ -305,7 +360,13 @@ txf_status txf_txn_end(txf_txn *txn, txf_status status, txf_error *error) {
         if (status == TXF_OK)
             move->lane->committed = move->to;
     }
-    if (status == TXF_OK || (txn->strict && (status == TXF_FAILED || status == TXF_INVALID)))
+    bool blames = status == TXF_FAILED || status == TXF_INVALID;
+    bool is_final = txn->strict || txn->plan->of_program;
+    if (status == TXF_OK || (blames && is_final))
         print_notes(txn);
+    tell_hooks(txn, 0,
+               status && strcmp(error->code, TXF_PARTIAL_COMMIT) == 0 ? TXF_PARTIAL
+               : blames && !is_final                                  ? TXF_RERUN
+                                                                      : status);
     return note_loss(txn, status);
 }

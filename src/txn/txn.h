@@ -16,6 +16,11 @@ typedef struct txf_answer {
     txf_reply reply;
 } txf_answer;
 
+typedef struct txf_hook {
+    void (*run)(txf_status outcome, void *argument);
+    void *argument;
+} txf_hook;
+
 typedef struct txf_txn {
     const txf_plan *plan;
     txf_session *decider;
@@ -24,8 +29,11 @@ typedef struct txf_txn {
     struct txf_txn *outer; /* A transaction of this thread that stays open while this one runs. May be NULL. */
     txf_input *input;      /* Whose lanes it has claimed. May be NULL. */
     bool claimed, open;
+    bool ids_expire; /* Someone has seen to that. */
 
     bool strict;     /* Each call reports its own error. Otherwise errors may wait until the commit. */
+    bool eager;      /* For now, SQL is run at once. */
+    bool marked;     /* It has had a savepoint. */
     bool bulk;       /* It handles the parts of one message, and spills as it goes. */
     bool touched;    /* txf_txn_on() has given it out. */
     bool doomed;     /* Its earlier work is lost, so its error cannot be caught. */
@@ -37,6 +45,10 @@ typedef struct txf_txn {
     txf_records queued; /* For the decider's own queue tables. */
     TXF_LIST(txf_answer) answers;
     TXF_LIST(txf_bytes) notes;
+    TXF_LIST(txf_hook) hooks; /* Told the outcome of the work before them. */
+    const void *borrower;     /* Of the decider's connection, or NULL. */
+    void *lent;
+    txf_time deadline;
     size_t repeats;
     txf_time ping_at;
 } txf_txn;
@@ -46,7 +58,7 @@ typedef struct txf_mark {
     struct {
         size_t staged[TXF_MAX_SINKS], queued;
     } each[1 + TXF_MAX_PARTS];
-    size_t answers;
+    size_t answers, hooks;
 } txf_mark;
 
 void txf_txn_init(txf_txn *txn, const txf_plan *plan);
@@ -57,6 +69,9 @@ void txf_txn_shrink(txf_txn *txn);
 txf_status txf_txn_claim(txf_txn *txn, txf_input *input, txf_error *error);
 
 txf_status txf_txn_begin(txf_txn *txn, bool strict, txf_error *error);
+
+/* The same for a transaction that no message starts. It claims when that is needed. */
+txf_status txf_txn_begin_alone(txf_txn *txn, bool strict, txf_error *error);
 
 /* The lane's checkpoint in this transaction, to be edited before the first statement. */
 txf_checkpoint *txf_txn_move(txf_txn *txn, txf_lane *lane);
@@ -75,7 +90,14 @@ txf_status txf_txn_dead_letter(txf_txn *txn, const char *source, const txf_recor
 /* Holds the current message's reply until the commit. A later one replaces it. */
 void txf_txn_reply(txf_txn *txn, const txf_reply *reply);
 
-/* In a strict transaction: sets a savepoint, and later keeps or takes back all that was done since. */
+/* Runs the SQL that has been left for the commit. */
+txf_status txf_txn_flush(txf_txn *txn, txf_error *error);
+
+/* Gives the driver's handle. `check_loans` reports what went wrong on it, and ends that borrower's loans. */
+txf_status txf_txn_lend(txf_txn *txn, const void *borrower, void **handle, txf_error *error);
+txf_status txf_txn_check_loans(txf_txn *txn, const void *borrower, txf_error *error);
+
+/* Sets a savepoint, and later keeps or takes back all that was done since. */
 txf_status txf_txn_mark(txf_txn *txn, txf_mark *mark, txf_error *error);
 txf_status txf_txn_return_to(txf_txn *txn, const txf_mark *mark, bool undo, txf_error *error);
 void txf_txn_guard(txf_txn *txn, int change);

@@ -6,7 +6,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     txf_arena arena = {0};
     char *text = txf_copy_text(fuzz_bytes(data, size));
-    txf_sql *sql;
+    txf_parsed_sql *sql;
     txf_error error;
     txf_bytes table;
     txf_bytes columns;

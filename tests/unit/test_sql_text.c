@@ -14,7 +14,7 @@ static void statements_and_parameters_are_found(void **state) {
     };
     txf_arena arena = {0};
     for (size_t i = 0; i < TXF_COUNT(cases); i++) {
-        txf_sql *sql;
+        txf_parsed_sql *sql;
         txf_error error;
         txf_buffer shown = {0};
         assert_ok(txf_sql_parse(&sql, cases[i][0], "place", &arena, &error));
@@ -39,7 +39,7 @@ static void mistakes_are_refused(void **state) {
     };
     txf_arena arena = {0};
     for (size_t i = 0; i < TXF_COUNT(cases); i++) {
-        txf_sql *sql;
+        txf_parsed_sql *sql;
         txf_error error;
         assert_int_equal(txf_sql_parse(&sql, cases[i][0], "place", &arena, &error), TXF_INVALID);
         assert_contains(error.message, cases[i][1]);

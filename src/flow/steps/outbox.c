@@ -10,7 +10,7 @@ typedef struct outbox_step {
     txf_expression *id, *key, *value;
     txf_expressions columns;
     txf_resource *database;
-    txf_sql sql;
+    txf_parsed_sql sql;
 } outbox_step;
 
 static const txf_option options[] = {
@@ -66,7 +66,7 @@ static txf_status finish(void *step, txf_loader *loader, const txf_node *node, t
         values = txf_arena_printf(arena, "%s, $%zu", values, USUAL_COLUMNS + i + 1);
         kinds = txf_arena_printf(arena, "%st", kinds);
     }
-    self->sql = (txf_sql){
+    self->sql = (txf_parsed_sql){
         .statement = {txf_arena_printf(arena, "INSERT INTO %s (%s) VALUES (%s)", self->table, names, values), kinds,
                       node->place},
         .target = txf_bytes_of(self->table),

@@ -8,7 +8,7 @@ typedef struct sql_step {
     txf_path *into, *rows_into;
     int64_t expected_rows;
     bool expects;
-    txf_sql *sql;
+    txf_parsed_sql *sql;
     txf_resource *database;
 } sql_step;
 
@@ -42,7 +42,7 @@ static txf_status finish(void *step, txf_loader *loader, const txf_node *node, t
     return txf_load_sql(loader, self->text, self->database, &self->sql, error);
 }
 
-static txf_status bind(const txf_sql *sql, txf_frame *frame, txf_call *out, txf_error *error) {
+static txf_status bind(const txf_parsed_sql *sql, txf_frame *frame, txf_call *out, txf_error *error) {
     size_t count = sql->parameter_count;
     txf_bytes *arguments = txf_arena_take(frame->arena, count * (sizeof(txf_bytes) + sizeof(txf_kind)));
     txf_kind *kinds = (txf_kind *)(arguments + count);
@@ -90,7 +90,7 @@ static txf_status run(const void *step, txf_frame *frame, txf_error *error) {
     const sql_step *self = step;
     txf_rows rows;
     bool wants_rows = self->into || self->rows_into || self->expects;
-    for (const txf_sql *sql = self->sql; sql; sql = sql->next) {
+    for (const txf_parsed_sql *sql = self->sql; sql; sql = sql->next) {
         txf_call call;
         TXF_RETURN_ON_ERROR(bind(sql, frame, &call, error));
         call.rows = wants_rows && !sql->next ? &rows : NULL;

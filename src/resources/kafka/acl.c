@@ -29,7 +29,7 @@ txf_acls txf_kafka_acls(const txf_demand *demand) {
             on_state |= TXF_ACL(CREATE) | TXF_ACL(READ);
     }
     for (size_t i = 0; i < demand->outputs.count; i++) {
-        const txf_output *output = &demand->outputs.items[i];
+        const txf_topic_need *output = &demand->outputs.items[i];
         unsigned creates = output->is_prefix && config->create_topics ? TXF_ACL(CREATE) : 0;
         add(&acls, (txf_acl){TXF_ACL_TOPIC, output->topic, output->is_prefix,
                              TXF_ACL(WRITE) | TXF_ACL(DESCRIBE_CONFIGS) | creates,
@@ -37,8 +37,12 @@ txf_acls txf_kafka_acls(const txf_demand *demand) {
     }
     if (on_state)
         add(&acls, (txf_acl){TXF_ACL_TOPIC, config->state_topic_prefix, true, on_state, true});
-    if (demand->is_sent_to && config->transactions)
+    if (demand->is_sent_to && config->transactions) {
         add(&acls, (txf_acl){TXF_ACL_TRANSACTIONAL_ID, config->transaction_id_prefix, true, TXF_ACL(WRITE)});
+        if (!txf_bytes_start_with(txf_bytes_of(config->state_topic_prefix),
+                                  txf_bytes_of(config->transaction_id_prefix)))
+            add(&acls, (txf_acl){TXF_ACL_TRANSACTIONAL_ID, config->state_topic_prefix, true, TXF_ACL(WRITE)});
+    }
     return acls;
 }
 

@@ -7,6 +7,7 @@
 
 #include "txn/resource.h"
 
+#define TXF_USUAL_ID_PREFIX "txflow-"
 #define TXF_KAFKA_TIMEOUT (5 * TXF_SECOND)
 #define TXF_KAFKA_SESSION_TIMEOUT_MS "6000" /* The least that a broker allows by default. */
 #define TXF_KAFKA_DENIED "denied"           /* The code of an error: an ACL is missing. */
@@ -15,6 +16,7 @@ typedef struct txf_kafka_config {
     const char *brokers;
     txf_pairs properties;
     const char *transaction_id_prefix, *state_topic_prefix;
+    txf_time max_age;
     bool create_topics, transactions;
     int64_t partitions, replication; /* 0 leaves it to the broker. */
 } txf_kafka_config;
@@ -31,6 +33,11 @@ typedef struct txf_kafka_shared {
     char trouble[256]; /* The latest that any handle has reported. It explains a timeout. */
     txf_time trouble_at;
     _Atomic txf_time away_until; /* Some call has just timed out. */
+
+    /* For the producers of a program's own transactions. */
+    char instance[TXF_UUID_SIZE];
+    TXF_LIST(bool) numbers_taken; /* Under `admin_mutex`. */
+    atomic_bool has_twin;         /* Another instance uses the same ids. */
 } txf_kafka_shared;
 
 static inline const txf_kafka_config *txf_kafka_config_of(const txf_resource *resource) {

@@ -45,14 +45,21 @@ static const txf_option options[] = {
      .doc = "With false, output is at-least-once, for readers that are not read_committed."},
     {.key = "transaction_id_prefix",
      .type = TXF_OPTION_TEXT,
-     .fallback = "txflow-",
+     .fallback = TXF_USUAL_ID_PREFIX,
      .offset = offsetof(txf_kafka_config, transaction_id_prefix),
-     .doc = "The same on every instance."},
+     .doc = "Starts the transactional ids. If it is set, a C program's are this and a number, so each instance of the "
+            "program needs its own."},
+    {.key = "max_age",
+     .type = TXF_OPTION_DURATION,
+     .fallback = "1d",
+     .offset = offsetof(txf_kafka_config, max_age),
+     .doc = "An older producer is replaced before its next transaction. Keep it under the broker's "
+            "transactional.id.expiration.ms."},
     {.key = "state_topic_prefix",
      .type = TXF_OPTION_TEXT,
      .fallback = "txflow-state-",
      .offset = offsetof(txf_kafka_config, state_topic_prefix),
-     .doc = "Fixed once a flow has run."},
+     .doc = "Starts the names of state topics, and the transactional ids of their writers. Fixed once a flow has run."},
     {0},
 };
 
@@ -68,6 +75,7 @@ static txf_status init(txf_resource *resource, txf_error *error) {
     shared->admin.resource = resource;
     pthread_mutex_init(&shared->admin_mutex, NULL);
     pthread_mutex_init(&shared->trouble_mutex, NULL);
+    txf_uuid(resource->host, shared->instance);
     resource->shared = shared;
     return TXF_OK;
 }
@@ -78,6 +86,7 @@ static void free_resource(txf_resource *resource) {
         rd_kafka_destroy(shared->admin.handle);
     pthread_mutex_destroy(&shared->admin_mutex);
     pthread_mutex_destroy(&shared->trouble_mutex);
+    free(shared->numbers_taken.items);
     free(shared);
 }
 

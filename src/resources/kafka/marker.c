@@ -63,13 +63,12 @@ static txf_status find_marker(txf_resource *resource, const char *name, int64_t 
 txf_status txf_marker_claim(txf_producer *producer, txf_lane *lane, txf_error *error) {
     txf_resource *resource = producer->client.resource;
     char topic[TXF_KAFKA_TOPIC_SIZE];
-    char id[2 * TXF_KAFKA_TOPIC_SIZE];
     txf_kafka_state_topic(resource, lane->identity, topic);
-    snprintf(id, sizeof id, "%s%s", txf_kafka_config_of(resource)->transaction_id_prefix, lane->identity);
 
     txf_topic_facts facts;
     TXF_RETURN_ON_ERROR(txf_kafka_describe(resource, topic, TXF_TOPIC_STATE, &facts, error));
-    TXF_RETURN_ON_ERROR(txf_producer_start(producer, id, topic, error));
+    /* The topic names the producer too, so that rivals fence each other whatever else differs between them. */
+    TXF_RETURN_ON_ERROR(txf_producer_start(producer, topic, topic, error));
     /* The end that a reader is told can trail a commit. A record of our own is sure to lie past the last marker. */
     producer->state_offset = -1;
     TXF_RETURN_ON_ERROR(

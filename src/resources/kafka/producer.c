@@ -110,7 +110,8 @@ static void limit_batch_size(txf_producer *producer, rd_kafka_conf_t *conf) {
 txf_status txf_producer_start(txf_producer *producer, const char *transactional_id, const char *state_topic,
                               txf_error *error) {
     txf_producer_stop(producer);
-    producer->unanswered = false;
+    producer->unanswered = producer->was_fenced = false;
+    producer->started_at = txf_now(producer->client.resource->host);
     producer->full_partitions = 0;
     rd_kafka_conf_t *conf = txf_kafka_configure(&producer->client, settings);
     limit_batch_size(producer, conf);
@@ -186,6 +187,11 @@ static txf_status blame_record(const txf_producer *producer, txf_error *error) {
 /* P1 */
 static txf_status give_up(txf_producer *producer, rd_kafka_resp_err_t code, txf_status status, txf_error *error) {
     txf_resource *resource = producer->client.resource;
+    rd_kafka_resp_err_t causes[] = {code, producer->refusal, rd_kafka_fatal_error(producer->client.handle, NULL, 0)};
+    for (size_t i = 0; i < TXF_COUNT(causes); i++)
+        producer->was_fenced |= causes[i] == RD_KAFKA_RESP_ERR__FENCED ||
+                                causes[i] == RD_KAFKA_RESP_ERR_PRODUCER_FENCED ||
+                                causes[i] == RD_KAFKA_RESP_ERR_INVALID_PRODUCER_EPOCH;
     if (producer->refusal)
         txf_kafka_fail(resource, producer->refusal, error, "send to topic \"%s\"", producer->refused_topic);
     else

@@ -19,6 +19,8 @@ typedef struct txf_producer {
     txf_kafka_client client;
     txf_topics topics;
     int64_t batch_size;
+    txf_time started_at;
+    bool was_fenced;             /* In its last commit. */
     int full_partitions;         /* Those with a whole batch or more undelivered. */
     atomic_bool unanswered;      /* P2 */
     rd_kafka_resp_err_t refusal; /* The first failed delivery of this transaction. */

@@ -144,6 +144,8 @@ txf_status txf_pg_copy(txf_pg_db *db, txf_pg_prepared *prepared, const txf_call 
         return *copied && !same ? txf_fail(error, TXF_RERUN, "table %.*s has changed", TXF_SHOW(table)) : TXF_OK;
     if (status == TXF_OUTAGE || status == TXF_RERUN)
         return status;
+    if (db->base.unrepeatable && (status == TXF_FAILED || status == TXF_INVALID))
+        return txf_pg_blame(db, calls, error);
     db->avoid_copy_until = db->transaction + 1;
     return txf_error_reclass(error, TXF_RERUN);
 }

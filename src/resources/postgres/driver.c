@@ -176,6 +176,13 @@ static void rollback(txf_db *base) {
         base->broken = txf_pg_exec(&db->pg, NULL, &ignored, "ROLLBACK") != TXF_OK;
 }
 
+/* The first read takes in the server's last words, if it had any, and the second sees the end. */
+static void notice_loss(txf_db *base) {
+    PGconn *conn = ((txf_pg_db *)base)->pg.conn;
+    for (int i = 0; i < 2 && !base->broken; i++)
+        base->broken = !PQconsumeInput(conn);
+}
+
 /* A bytea[] in binary form. */
 static txf_bytes list(const txf_bytes *items, size_t count, txf_arena *arena) {
     txf_buffer out = {0};
@@ -204,7 +211,14 @@ static void close_db(txf_db *base) {
 }
 
 txf_status txf_pg_db_open(txf_pg_db **out, txf_resource *resource, txf_error *error) {
-    static const txf_db_ops ops = {.run = run, .script = script, .rollback = rollback, .list = list, .close = close_db};
+    static const txf_db_ops ops = {.run = run,
+                                   .script = script,
+                                   .rollback = rollback,
+                                   .list = list,
+                                   .close = close_db,
+                                   .notice_loss = notice_loss,
+                                   .lend = txf_pg_lend,
+                                   .check_loan = txf_pg_check_loan};
     txf_pg_db *db = txf_alloc(sizeof *db);
     db->base = (txf_db){.ops = &ops, .dialect = &txf_pg_dialect};
     txf_status status = txf_pg_open(&db->pg, resource, TXF_PG_SQL, error);

@@ -36,6 +36,9 @@ typedef struct txf_pg_db {
     char *defer_again;   /* The command that defers those that start out so, or NULL. */
     txf_call unchecked;  /* The last call that may have left some of them pending. */
     txf_time constraints_expire_at;
+
+    bool lent;
+    txf_error borrowers_error;
 } txf_pg_db;
 
 extern const txf_dialect txf_pg_dialect;
@@ -50,6 +53,10 @@ txf_status txf_pg_send_call(txf_pg_db *db, const txf_pg_prepared *prepared, cons
 /* Ends the pipeline and reads its results. After an error the server skips the rest, a COMMIT included. */
 txf_status txf_pg_drain(txf_pg_db *db, txf_arena *arena, txf_error *error);
 txf_status txf_pg_blame(txf_pg_db *db, const txf_call *call, txf_error *error);
+
+/* loan.c */
+txf_status txf_pg_lend(txf_db *base, void **handle, txf_error *error);
+txf_status txf_pg_check_loan(txf_db *base, bool ends, txf_error *error);
 
 /* copy.c. Runs calls of one statement as a COPY, unless that could differ from running them one by one. */
 txf_status txf_pg_copy(txf_pg_db *db, txf_pg_prepared *prepared, const txf_call *calls, size_t count, bool *copied,

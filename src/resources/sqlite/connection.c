@@ -42,6 +42,11 @@ txf_status txf_sqlite_exec(txf_sqlite *connection, const char *sql, txf_error *e
     return sqlite3_exec(connection->handle, sql, NULL, NULL, NULL) ? txf_sqlite_error(connection, error) : TXF_OK;
 }
 
+static int is_overdue(void *context) {
+    const txf_sqlite *connection = context;
+    return connection->deadline && txf_now(connection->resource->host) > connection->deadline;
+}
+
 /* SQLite's own handler sleeps for up to 100 ms at a time, and a busy writer would then never let others in. */
 static int on_busy(void *context, int tries) {
     txf_sqlite *connection = context;
@@ -50,7 +55,8 @@ static int on_busy(void *context, int tries) {
         connection->waiting_since = now;
     txf_time timeout = ((const txf_sqlite_config *)connection->resource->config)->lock_timeout;
     txf_sleep(BUSY_PAUSE);
-    return !connection->must_not_wait && (!timeout || now < connection->waiting_since + timeout);
+    return !connection->must_not_wait && !is_overdue(connection) &&
+           (!timeout || now < connection->waiting_since + timeout);
 }
 
 static void process_id(sqlite3_context *context, int count, sqlite3_value **arguments) {
@@ -89,6 +95,7 @@ txf_status txf_sqlite_connect(txf_sqlite *connection, txf_resource *resource, co
         return txf_fail(error, TXF_OUTAGE, "could not open database \"%s\" at %s: %s", resource->name, path,
                         strerror(sqlite3_system_errno(connection->handle)));
     sqlite3_busy_handler(connection->handle, on_busy, connection);
+    sqlite3_progress_handler(connection->handle, 10000, is_overdue, connection);
     sqlite3_db_config(connection->handle, SQLITE_DBCONFIG_DQS_DML, 0, NULL); /* Or a misspelt "column" is a string. */
     for (size_t i = 0; i < TXF_COUNT(functions); i++)
         sqlite3_create_function(connection->handle, functions[i].name, functions[i].arguments, SQLITE_UTF8, NULL,

@@ -9,6 +9,7 @@ typedef struct txf_sqlite {
     txf_resource *resource;
     sqlite3 *handle;
     txf_time waiting_since;
+    txf_time deadline;  /* Or 0. */
     bool must_not_wait; /* This thread itself holds the lock. */
 } txf_sqlite;
 

@@ -185,6 +185,7 @@ static txf_status run(txf_db *base, const txf_call *calls, size_t count, bool st
                       txf_error *error) {
     sqlite_db *db = (sqlite_db *)base;
     db->connection.must_not_wait = base->outer != NULL;
+    db->connection.deadline = base->deadline;
     bool was_idle = sqlite3_get_autocommit(db->connection.handle);
     program *current = NULL;
     for (const txf_call *call = calls; call < calls + count; call++) {
@@ -225,6 +226,32 @@ static txf_status script(txf_db *base, const char *sql, txf_error *error) {
     return TXF_OK;
 }
 
+static int refuse_commit(void *unused) {
+    (void)unused;
+    return 1;
+}
+
+static void note_rollback(void *base) {
+    ((txf_db *)base)->rolled_back = true;
+}
+
+static txf_status lend(txf_db *base, void **handle, txf_error *error) {
+    (void)error;
+    *handle = ((sqlite_db *)base)->connection.handle;
+    base->rolled_back = false;
+    sqlite3_commit_hook(*handle, refuse_commit, NULL);
+    sqlite3_rollback_hook(*handle, note_rollback, base);
+    return TXF_OK;
+}
+
+static txf_status check_loan(txf_db *base, bool ends, txf_error *error) {
+    if (ends) {
+        sqlite3_commit_hook(((sqlite_db *)base)->connection.handle, NULL, NULL);
+        sqlite3_rollback_hook(((sqlite_db *)base)->connection.handle, NULL, NULL);
+    }
+    return base->rolled_back ? txf_db_refuse_borrower(error) : TXF_OK;
+}
+
 static txf_bytes list(const txf_bytes *items, size_t count, txf_arena *arena) {
     return (txf_bytes){txf_arena_clone(arena, items, count * sizeof *items), count * sizeof *items};
 }
@@ -242,7 +269,13 @@ static void close_db(txf_db *base) {
 }
 
 static sqlite_db *new_db(txf_db **out) {
-    static const txf_db_ops ops = {.run = run, .script = script, .rollback = rollback, .list = list, .close = close_db};
+    static const txf_db_ops ops = {.run = run,
+                                   .script = script,
+                                   .rollback = rollback,
+                                   .list = list,
+                                   .close = close_db,
+                                   .lend = lend,
+                                   .check_loan = check_loan};
     sqlite_db *db = txf_alloc(sizeof *db);
     db->base = (txf_db){.ops = &ops, .dialect = &txf_sqlite_dialect};
     *out = &db->base;
