@@ -59,7 +59,7 @@ void txf_event_of_content(txf_message *out, const txf_slot *slot, txf_bytes cont
     out->raw = member(&json, txf_bytes_of(config->payload), arena).text;
 }
 
-txf_headers txf_event_headers(const txf_event *event, txf_arena *arena) {
+txf_headers txf_outbox_event_headers(const txf_event *event, txf_arena *arena) {
     if (event->headers.count)
         return event->headers;
     txf_header id = {TXF_LITERAL("id"), event->id};

@@ -42,7 +42,7 @@ txf_status txf_event_of_row(txf_message *out, const txf_slot *slot, const txf_la
                             txf_arena *arena, txf_error *error);
 void txf_event_of_content(txf_message *out, const txf_slot *slot, txf_bytes content, txf_arena *arena);
 
-txf_headers txf_event_headers(const txf_event *event, txf_arena *arena);
+txf_headers txf_outbox_event_headers(const txf_event *event, txf_arena *arena);
 txf_value txf_event_field(const txf_event *event, const txf_slot *slot, txf_bytes name, txf_arena *arena);
 
 #endif

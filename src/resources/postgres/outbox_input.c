@@ -147,7 +147,7 @@ static txf_status decode(const txf_input *input, const txf_message *message, txf
 
 static txf_headers headers(const txf_input *input, const txf_message *message, txf_arena *arena) {
     (void)input;
-    return txf_event_headers(message->native, arena);
+    return txf_outbox_event_headers(message->native, arena);
 }
 
 static txf_value meta(const txf_input *input, const txf_message *message, txf_bytes name, txf_arena *arena) {
