@@ -170,7 +170,7 @@ class Proxy(ABC, Generic[F]):
         self.port, self.hook = port, hook
         self._server_port = server_port
         self._connection_numbers, self._frame_numbers = itertools.count(1), itertools.count(1)
-        self._links: set[_Link[F]] = set()
+        self._links: dict[_Link[F], int] = {}
         self._held: queue.SimpleQueue[_Link[F]] = queue.SimpleQueue()
         self._errors: list[BaseException] = []
         self._is_open = False
@@ -195,10 +195,10 @@ class Proxy(ABC, Generic[F]):
         if self._errors:
             raise self._errors[0]
 
-    def cut_all(self) -> None:
-        """Closes every client's connection. New ones are still accepted, and held requests stay held."""
-        for link in self._links.copy():
-            if not link.held:
+    def cut_all(self, but: int | None = None) -> None:
+        """Closes every client's connection `but` one. New ones are still accepted, and held requests stay held."""
+        for link, connection in self._links.copy().items():
+            if not link.held and connection != but:
                 link.cut()
 
     def release(self, seconds: float = 30) -> F | None:
@@ -221,11 +221,11 @@ class Proxy(ABC, Generic[F]):
             client.close()
             return
         link = _Link(Wire(client), Wire(server), self._new_dialect(), lambda frame: self._judge(frame, connection))
-        self._links.add(link)
+        self._links[link] = connection
         if not self._is_open:
             link.cut()
         link.run(on_hold=self._held.put)
-        self._links.discard(link)
+        del self._links[link]
 
     def _judge(self, frame: F, connection: int) -> Verdict:
         frame.connection, frame.number = connection, next(self._frame_numbers)

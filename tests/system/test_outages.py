@@ -6,6 +6,9 @@ import time
 import psutil
 import pytest
 from kinds import Kind
+from moments import Moment, kafka_answered
+
+from testbed.proxies import Verdict
 
 COMPLAINTS = {"kafka": r'warn .*Kafka broker "bus"', "postgres": r'warn .*database "db"'}
 SHUTDOWN_TIMEOUT = 5
@@ -84,6 +87,37 @@ def test_sigterm_ends_txflow_in_time_while_a_server_is_down(request, rig, server
     successors = [(trial, trial.start()) for trial, _ in running]
     for trial, txflow in successors:
         trial.finish(txflow.wait_ready(60))
+
+
+def lose_kafka_before_the_offsets_are_sent(rig, trial):
+    """librdkafka then waits for the group's coordinator, whatever its timeout."""
+    instance = trial.watch()
+    trial.warm_up(instance.txflow)
+
+    def vanish():
+        instance.hook = lambda _: Verdict.CUT
+        rig.kafka_proxy.cut_all(but=trigger.frame.connection)
+        time.sleep(0.5)  # for librdkafka to notice
+
+    trigger = instance.hook = Moment(kafka_answered("AddOffsetsToTxn")).trigger(action=vanish)
+    trial.feed()
+    trigger.wait()
+    return instance
+
+
+@pytest.mark.parametrize("then", ["return", "stop"])
+def test_a_broker_that_vanishes_in_the_middle_of_sending_offsets(rig, then):
+    trial = rig.trial(Kind.TRANSFORM, keys="workers: 1")
+    instance = lose_kafka_before_the_offsets_are_sent(rig, trial)
+    txflow = instance.txflow
+    if then == "stop":
+        assert txflow.terminate() == 0
+        txflow = trial.start().wait_ready(60)
+    else:
+        txflow.wait_for_log(COMPLAINTS["kafka"], 30)
+        instance.hook = None
+    trial.feed(50)
+    trial.finish(txflow)
 
 
 @pytest.mark.parametrize("kafka_is_down", [False, True], ids=["publishing", "waiting-for-kafka"])

@@ -64,7 +64,7 @@ txf_status txf_kafka_check_properties(const txf_kafka_config *config, txf_error 
     return status;
 }
 
-static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *text) {
+void txf_kafka_log(const rd_kafka_t *handle, int level, const char *facility, const char *text) {
     txf_resource *resource = ((txf_kafka_client *)rd_kafka_opaque(handle))->resource;
     txf_log_write(&resource->host->log, TXF_LOG_DEBUG, resource->name, "librdkafka: %s: %s", facility, text);
     if (level > LOG_WARNING || !txf_is_one_of(txf_bytes_of(facility), "FAIL OIDC"))
@@ -81,7 +81,7 @@ static void on_log(const rd_kafka_t *handle, int level, const char *facility, co
 static void on_error(rd_kafka_t *handle, int code, const char *reason, void *client) {
     (void)client;
     bool lacks_token = code == RD_KAFKA_RESP_ERR__AUTHENTICATION && strstr(reason, "token");
-    on_log(handle, lacks_token ? LOG_ERR : LOG_DEBUG, lacks_token ? "OIDC" : "ERROR", reason);
+    txf_kafka_log(handle, lacks_token ? LOG_ERR : LOG_DEBUG, lacks_token ? "OIDC" : "ERROR", reason);
 }
 
 void txf_kafka_set(rd_kafka_conf_t *conf, const char *name, const char *value) {
@@ -103,7 +103,7 @@ rd_kafka_conf_t *txf_kafka_configure(txf_kafka_client *client, const txf_pair *d
         txf_kafka_set(conf, config->properties.items[i].name, config->properties.items[i].value);
     txf_kafka_set(conf, "bootstrap.servers", config->brokers);
     rd_kafka_conf_set_opaque(conf, client);
-    rd_kafka_conf_set_log_cb(conf, on_log);
+    rd_kafka_conf_set_log_cb(conf, txf_kafka_log);
     rd_kafka_conf_set_error_cb(conf, on_error);
     return conf;
 }
@@ -132,6 +132,12 @@ txf_status txf_kafka_start_reader(txf_kafka_client *client, txf_error *error) {
         {0},
     };
     return txf_kafka_start(client, RD_KAFKA_CONSUMER, txf_kafka_configure(client, settings), error);
+}
+
+rd_kafka_resp_err_t txf_kafka_code_of(rd_kafka_error_t *failure) {
+    rd_kafka_resp_err_t code = rd_kafka_error_code(failure);
+    rd_kafka_error_destroy(failure);
+    return code;
 }
 
 bool txf_kafka_is_denial(rd_kafka_resp_err_t code) {

@@ -49,6 +49,7 @@ txf_status txf_kafka_check_properties(const txf_kafka_config *config, txf_error 
 
 /* `defaults` ends with a NULL name. The user's properties override them. */
 rd_kafka_conf_t *txf_kafka_configure(txf_kafka_client *client, const txf_pair *defaults);
+void txf_kafka_log(const rd_kafka_t *handle, int level, const char *facility, const char *text); /* Its log callback. */
 void txf_kafka_set(rd_kafka_conf_t *conf, const char *name, const char *value);
 txf_status txf_kafka_start(txf_kafka_client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf, txf_error *error);
 
@@ -59,6 +60,7 @@ txf_status txf_kafka_start_reader(txf_kafka_client *client, txf_error *error);
 txf_status txf_kafka_fail(txf_resource *resource, rd_kafka_resp_err_t code, txf_error *error, const char *what, ...)
     TXF_PRINTF(4, 5);
 
+rd_kafka_resp_err_t txf_kafka_code_of(rd_kafka_error_t *failure); /* Destroys it. NULL is no error. */
 bool txf_kafka_is_denial(rd_kafka_resp_err_t code);
 
 /* Whether a connection has failed or a call timed out lately. */

@@ -27,9 +27,11 @@ static bool has_transactions(const txf_producer *producer) {
     return txf_kafka_config_of(producer->client.resource)->transactions;
 }
 
-static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, void *client) {
+static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, void *tether) {
     (void)handle;
-    txf_producer *producer = client;
+    txf_producer *producer = ((txf_tether *)tether)->owner;
+    if (!producer)
+        return;
     bool purged = producer->refusal == RD_KAFKA_RESP_ERR__PURGE_QUEUE; /* Reported before the failure that caused it. */
     if (message->err && (!producer->refusal || purged)) {
         producer->refusal = message->err;
@@ -44,20 +46,25 @@ static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, v
 /* P2. librdkafka resends such a request by itself and then reports success, so only this hook can tell. */
 static rd_kafka_resp_err_t on_response(rd_kafka_t *handle, int socket, const char *broker, int32_t broker_id,
                                        int16_t api, int16_t version, int32_t correlation, size_t size, int64_t delay,
-                                       rd_kafka_resp_err_t code, void *producer) {
+                                       rd_kafka_resp_err_t code, void *context) {
     (void)handle, (void)socket, (void)broker, (void)broker_id, (void)version, (void)correlation, (void)size,
         (void)delay;
+    txf_tether *tether = context;
     if (code && (api == API_PRODUCE || api == API_ADD_PARTITIONS || api == API_ADD_OFFSETS || api == API_END_TXN ||
-                 api == API_TXN_OFFSET_COMMIT))
-        ((txf_producer *)producer)->unanswered = true;
+                 api == API_TXN_OFFSET_COMMIT)) {
+        pthread_mutex_lock(&tether->mutex);
+        if (tether->owner)
+            ((txf_producer *)tether->owner)->unanswered = true;
+        pthread_mutex_unlock(&tether->mutex);
+    }
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): librdkafka sets the signature. */
-static rd_kafka_resp_err_t on_new(rd_kafka_t *handle, const rd_kafka_conf_t *conf, void *producer, char *reason,
+static rd_kafka_resp_err_t on_new(rd_kafka_t *handle, const rd_kafka_conf_t *conf, void *tether, char *reason,
                                   size_t reason_size) {
     (void)conf, (void)reason, (void)reason_size;
-    return rd_kafka_interceptor_add_on_response_received(handle, "txflow", on_response, producer);
+    return rd_kafka_interceptor_add_on_response_received(handle, "txflow", on_response, tether);
 }
 
 void txf_producer_stop(txf_producer *producer) {
@@ -69,16 +76,11 @@ void txf_producer_stop(txf_producer *producer) {
     txf_topics_forget(&producer->topics);
     if (producer->state_topic)
         rd_kafka_topic_destroy(producer->state_topic);
-    if (handle)
-        rd_kafka_destroy(handle);
+    if (producer->tether)
+        txf_tether_let_go(producer->tether);
+    producer->tether = NULL;
     producer->client.handle = NULL;
     producer->state_topic = NULL;
-}
-
-static rd_kafka_resp_err_t code_of(rd_kafka_error_t *failure) {
-    rd_kafka_resp_err_t code = rd_kafka_error_code(failure);
-    rd_kafka_error_destroy(failure);
-    return code;
 }
 
 /* These calls go on in the background after a timeout, and the same call picks them up again. */
@@ -89,7 +91,7 @@ static rd_kafka_resp_err_t call_in_slices(txf_producer *producer, rd_kafka_error
         bool again = failure && rd_kafka_error_is_retriable(failure) &&
                      (call == rd_kafka_commit_transaction ? txf_now(resource->host) < began + COMMIT_TIMEOUT
                                                           : txf_kafka_keep_waiting(resource, began));
-        rd_kafka_resp_err_t code = code_of(failure);
+        rd_kafka_resp_err_t code = txf_kafka_code_of(failure);
         if (!again)
             return code;
     }
@@ -113,18 +115,20 @@ txf_status txf_producer_start(txf_producer *producer, const char *transactional_
     producer->unanswered = producer->was_fenced = false;
     producer->started_at = txf_now(producer->client.resource->host);
     producer->full_partitions = 0;
-    rd_kafka_conf_t *conf = txf_kafka_configure(&producer->client, settings);
+    producer->tether = txf_tether_new(producer->client.resource, producer);
+    rd_kafka_conf_t *conf = txf_tether_configure(producer->tether, settings);
     limit_batch_size(producer, conf);
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
     if (has_transactions(producer)) {
         txf_kafka_set(conf, "transactional.id", transactional_id);
-        rd_kafka_conf_interceptor_add_on_new(conf, "txflow", on_new, producer);
+        rd_kafka_conf_interceptor_add_on_new(conf, "txflow", on_new, producer->tether);
     } else { /* P3. A record that timed out would leave a gap, so the whole producer is given up instead. */
         txf_kafka_set(conf, "enable.idempotence", "true");
         txf_kafka_set(conf, "enable.gapless.guarantee", "true");
         txf_kafka_set(conf, "message.timeout.ms", "0");
     }
-    TXF_RETURN_ON_ERROR(txf_kafka_start(&producer->client, RD_KAFKA_PRODUCER, conf, error));
+    TXF_RETURN_ON_ERROR(txf_kafka_start(&producer->tether->client, RD_KAFKA_PRODUCER, conf, error));
+    producer->client.handle = producer->tether->client.handle;
     rd_kafka_resp_err_t code =
         has_transactions(producer) ? call_in_slices(producer, rd_kafka_init_transactions) : RD_KAFKA_RESP_ERR_NO_ERROR;
     if (code) {
@@ -152,13 +156,11 @@ txf_status txf_producer_check(txf_producer *producer, txf_error *error) {
 }
 
 static rd_kafka_resp_err_t send_work(txf_producer *producer, const txf_producer_work *work) {
-    rd_kafka_t *handle = producer->client.handle;
-    rd_kafka_resp_err_t code = code_of(rd_kafka_begin_transaction(handle));
+    rd_kafka_resp_err_t code = txf_kafka_code_of(rd_kafka_begin_transaction(producer->client.handle));
     /* The offsets go first. While the last transaction is still ending, they are retried after 1 ms, but a record
      * after a fixed 20 ms. */
     if (!code && work->offsets)
-        code = code_of(rd_kafka_send_offsets_to_transaction(handle, work->offsets, work->consumer->membership,
-                                                            TXF_KAFKA_TIMEOUT / TXF_MILLISECOND));
+        code = txf_tether_send_offsets(producer->tether, work->offsets, work->consumer->membership);
     if (!code && work->state_key &&
         rd_kafka_produce(producer->state_topic, 0, 0, (void *)work->state_value, strlen(work->state_value),
                          work->state_key, strlen(work->state_key), NULL))

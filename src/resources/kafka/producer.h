@@ -11,12 +11,14 @@
 #ifndef TXF_RESOURCES_KAFKA_PRODUCER_H
 #define TXF_RESOURCES_KAFKA_PRODUCER_H
 
+#include "resources/kafka/tether.h"
 #include "resources/kafka/topics.h"
 
 #define TXF_EXPECTED_OFFSET_HEADER "expected-offset" /* P4 */
 
 typedef struct txf_producer {
     txf_kafka_client client;
+    txf_tether *tether; /* Owns the handle. */
     txf_topics topics;
     int64_t batch_size;
     txf_time started_at;
