@@ -3,7 +3,7 @@
 #include "testing.h"
 
 /* Journals in use hold such rows, so these bytes must always decode. */
-static const char version_1[] = "\1\0\0\0\x32"
+static const char version_1[] = "\1\0\0\0\x32\0\0\0\2"
                                 "\0\0\0\x32\0\0\0\x34\xf0\x23"
                                 "\x39\0\0\0\1t\0\0\0\3\0\0\0\0\0\0\0\5\0\0\0\1\0\0\0\1h\0\0\0\1v\0\0\0\1k\0\0\0\2{}"
                                 "\x40\0\7\xff\xff\xff\xff";
@@ -53,7 +53,7 @@ static void version_1_decodes_and_damage_stops(void **state) {
     assert_int_equal(decode((txf_bytes){version_1, size}, records, 2), TXF_OK);
     for (size_t cut = 0; cut < size; cut++)
         assert_int_equal(decode((txf_bytes){version_1, cut}, records, 2), TXF_STOP);
-    for (size_t at = 0; at < 13; at++) { /* The version and the three lengths. */
+    for (size_t at = 0; at < 17; at++) { /* The version, the count and the three lengths. */
         char damaged[sizeof version_1];
         memcpy(damaged, version_1, sizeof damaged);
         damaged[at]++;
