@@ -142,7 +142,7 @@ static txf_status load_pairs(txf_loader *loader, const txf_option *option, const
 static txf_status load_option(txf_loader *loader, const txf_option *option, const txf_node *node, void *target,
                               txf_error *error) {
     void *field = (char *)target + option->offset;
-    if (option->type == TXF_OPTION_GROUP || (option->members && node->kind == TXF_NODE_MAP)) {
+    if (option->members && (option->type == TXF_OPTION_GROUP || node->kind == TXF_NODE_MAP)) {
         if (option->type == TXF_OPTION_SWITCH)
             *(bool *)field = true;
         return txf_load_options(loader, node, option->key, &(txf_section){option->members, target}, 1, error);

@@ -165,7 +165,8 @@ static void read_word(scanner *s) {
 }
 
 void txf_sql_find_accesses(txf_accesses *out, const txf_statement *statement, txf_arena *arena) {
-    scanner s = {.statement = statement, .at = statement->text, .previous = TXF_LITERAL(""), .out = out, .arena = arena};
+    scanner s = {
+        .statement = statement, .at = statement->text, .previous = TXF_LITERAL(""), .out = out, .arena = arena};
     open_level(&s, IN_EXPRESSION);
     for (; (s.word = take(&s)).size; s.previous = s.word)
         if (!txf_bytes_is(s.previous, "."))

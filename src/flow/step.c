@@ -35,7 +35,8 @@ static txf_status find_type(txf_loader *loader, const txf_node *node, const txf_
     const char *names = "";
     for (const txf_step_type *const *type = txf_step_types; *type; type++)
         names = txf_arena_printf(loader->arena, "%s%s ", names, (*type)->options->key);
-    return txf_refuse_keys(node, "step", names, error);
+    txf_refuse_keys(node, "step", names, error);
+    return TXF_INVALID;
 }
 
 /* `- stop` stands for `- stop: true`. */

@@ -28,7 +28,7 @@ txf_status txf_load_template(txf_loader *loader, const txf_node *node, const cha
         if (!open || status != TXF_OK)
             return status;
         const char *close = find_closing_braces(open + 2);
-        txf_bytes source = txf_trim(txf_bytes_between(open + 2, close ? close : open + 2));
+        txf_bytes source = close ? txf_trim(txf_bytes_between(open + 2, close)) : TXF_NULL_BYTES;
         if (source.size == 0)
             return txf_refuse(error, node, "Write {{ EXPRESSION }}.",
                               close ? "a {{ }} is empty" : "a {{ is not closed");

@@ -17,7 +17,8 @@ enum { NEW_TOPIC = 1, LITERAL_TOPIC = 2, DEAD_LETTER = 4, PARTITION = 8, TIMESTA
 
 static inline void add_bytes(txf_buffer *out, txf_bytes bytes) {
     txf_buffer_add_integer(out, bytes.data ? bytes.size : (uint64_t)NULL_LENGTH, 4);
-    txf_buffer_add(out, bytes);
+    if (bytes.data)
+        txf_buffer_add(out, bytes);
 }
 
 static inline txf_bytes read_bytes(txf_reader *reader) {

@@ -129,6 +129,7 @@ static struct curl_slist *list_headers(txf_headers headers, txf_arena *arena) {
     return list;
 }
 
+/* NOLINTNEXTLINE(readability-function-size): libcurl's type check turns each option into hundreds of statements. */
 static txf_status prepare(const http_step *self, txf_frame *frame, CURL *client, call *out, txf_error *error) {
     static const char *const methods[] = {"POST", "GET", "PUT", "PATCH", "DELETE", "HEAD"};
     bool has_body = self->method == POST || self->method == PUT || self->method == PATCH;

@@ -40,6 +40,7 @@ static const txf_option options[] = {
 static txf_status finish(void *step, txf_loader *loader, const txf_node *node, txf_error *error) {
     send_step *self = step;
     TXF_RETURN_ON_ERROR(txf_load_resource(loader, node, TXF_NEED_QUEUES, &self->broker, error));
+    TXF_CHECK(self->topic);
     bool to_topic = self->broker->type->role == TXF_BROKER;
     if (self->delay && to_topic)
         return txf_refuse(error, txf_node_get(node, "delay"),

@@ -25,6 +25,7 @@ void txf_topics_forget(txf_topics *topics) {
     free(topics->wanted.items);
     *topics = (txf_topics){
         .resource = topics->resource, .cannot_wait = topics->cannot_wait, .smallest_limit = topics->smallest_limit};
+    topics->wanted.count = 0; /* The analyser misses that the line above does so. */
 }
 
 static txf_status ask(txf_topics *topics, txf_topic *topic, txf_error *error) {

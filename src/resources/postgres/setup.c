@@ -76,10 +76,11 @@ static void write_grants(writer *self) {
                       "  FROM pg_class WHERE oid = ANY (ARRAY['txflow_schema'%s]::regclass[]) \\gexec\n",
                       self->role_text, txf_buffer_text(&tables));
     if (filled.size)
-        txf_buffer_printf(&self->sql,
-                          "SELECT format('GRANT USAGE ON SEQUENCE %%s TO %%I', seq, %s)\n  " TXF_PG_FROM_DEFAULT_SEQUENCES
-                          "  WHERE adrelid = ANY (ARRAY[%s]::regclass[]) \\gexec\n",
-                          self->role_text, txf_buffer_text(&filled));
+        txf_buffer_printf(
+            &self->sql,
+            "SELECT format('GRANT USAGE ON SEQUENCE %%s TO %%I', seq, %s)\n  " TXF_PG_FROM_DEFAULT_SEQUENCES
+            "  WHERE adrelid = ANY (ARRAY[%s]::regclass[]) \\gexec\n",
+            self->role_text, txf_buffer_text(&filled));
     txf_buffer_free(&tables);
     txf_buffer_free(&filled);
 }
@@ -90,7 +91,8 @@ static void write_psql(writer *self, txf_script *script) {
     const char *end = "END_OF_SQL";
     while (strstr(sql, end))
         end = txf_arena_printf(self->arena, "%s_", end);
-    const char *url = txf_script_variable(script, self->demand, "ADMIN_URL", "a URL of the database, as an administrator");
+    const char *url =
+        txf_script_variable(script, self->demand, "ADMIN_URL", "a URL of the database, as an administrator");
     txf_buffer_printf(&script->commands, "\n# Database %s\npsql -X -q -v ON_ERROR_STOP=1 -d \"$%s\" <<'%s'\n%s%s\n",
                       self->demand->resource->name, url, end, sql, end);
 }
@@ -105,7 +107,8 @@ void txf_pg_write_setup(txf_demand *demand, txf_script *script) {
     self.role_text = txf_pg_literal(self.role, self.arena);
     txf_pg_complete_demand(demand);
 
-    txf_buffer_add_text(&self.sql, "SET standard_conforming_strings = on;\nSET client_min_messages = warning;\nBEGIN;\n");
+    txf_buffer_add_text(&self.sql,
+                        "SET standard_conforming_strings = on;\nSET client_min_messages = warning;\nBEGIN;\n");
     write_role(&self);
     txf_buffer_printf(&self.sql, "\n%s", txf_pg_dialect.create_tables);
     if (config->schema)
