@@ -65,6 +65,9 @@ target_link_libraries(libtxflow PUBLIC ${dependencies} Threads::Threads)
 add_executable(txflow ${cli_sources})
 target_link_libraries(txflow PRIVATE libtxflow)
 
+add_executable(bench-program EXCLUDE_FROM_ALL bench/program.c)
+target_link_libraries(bench-program PRIVATE libtxflow)
+
 if(TXFLOW_TESTS OR TXFLOW_FUZZ)
   enable_testing()
   add_subdirectory(tests)

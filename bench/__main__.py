@@ -5,7 +5,7 @@ import sys
 from contextlib import ExitStack
 
 from bench.arena import Arena
-from bench.contenders import Contender
+from bench.contenders import Contender, Flow
 from bench.report import Outcome, Result, print_report, print_run
 from bench.workloads import ALL_WORKLOADS, DEFAULT_WORKLOADS, DUELS, WORKLOADS
 from testbed.servers import Kafka, Postgres
@@ -31,29 +31,33 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def compare(name: str, only: str | None, rounds: int) -> Outcome | None:
-    """Prints each run's figures. There is an outcome only if txflow took part."""
+def compare(name: str, only: str | None, rounds: int) -> list[Outcome]:
+    """Prints each run's figures. There are outcomes only if txflow took part."""
     workload = WORKLOADS[name]
     field: dict[str, Contender] = {} if only == "txflow" else dict(workload.peers)
     if only != "peers":
         field["txflow"] = workload.flow
+        field |= {"txflow in C": workload.program} if workload.program else {}
     for contender in field.values():
         contender.install()
     own: list[Result] = []
+    in_c: list[Result] = []
     peers: list[Result] = []
     with Kafka(benchmark=True) as kafka, Postgres(benchmark=True) as postgres:
         arena = Arena(kafka, postgres)
         for _ in range(rounds):
             for label, result in workload.run(arena, field):
                 print_run(name, label, result)
-                (own if label == "txflow" else peers).append(result)
+                {"txflow": own, "txflow in C": in_c}.get(label, peers).append(result)
         if not own:
-            return None
-        idle = arena.idle(workload.flow, outbox=workload.flow.name.startswith(("relay", "poll")))
-        return Outcome(name, workload.target, own, peers, idle)
+            return []
+        flow = workload.flow
+        idle = arena.idle(flow, outbox=flow.name.startswith(("relay", "poll"))) if isinstance(flow, Flow) else None
+        against_flow = [Outcome(f"{name} in C", 1, in_c, own, None)] if in_c else []
+        return [Outcome(name, workload.target, own, peers, idle), *against_flow]
 
 
-def duel(name: str, only: str | None, rounds: int) -> Outcome | None:
+def duel(name: str, only: str | None, rounds: int) -> list[Outcome]:
     """Like `compare`, for a workload that has a baseline in place of peers."""
     own: list[Result] = []
     baseline: list[Result] = []
@@ -66,7 +70,7 @@ def duel(name: str, only: str | None, rounds: int) -> Outcome | None:
             if only != "peers":
                 own.append(workload.run_txflow())
                 print_run(name, "txflow", own[-1])
-        return Outcome(name, workload.target, own, baseline, workload.idle()) if own else None
+        return [Outcome(name, workload.target, own, baseline, workload.idle())] if own else []
 
 
 def main() -> int:
@@ -74,7 +78,7 @@ def main() -> int:
     results = [
         (duel if name in DUELS else compare)(name, arguments.only, arguments.rounds) for name in arguments.workloads
     ]
-    outcomes = [outcome for outcome in results if outcome]
+    outcomes = [outcome for result in results for outcome in result]
     if outcomes:
         print_report(outcomes)
     return int(arguments.check and any(outcome.misses for outcome in outcomes))

@@ -38,6 +38,12 @@ class Arena:
             with self._table("orders", ORDERS_COLUMNS):
                 yield label, self._timed(contender, run, count, to_table=to_table, to_topic=to_topic)
 
+    def from_program(self, field: Field, count: int) -> Results:
+        """Each contender makes the orders itself."""
+        for label, contender in field.items():
+            with self._table("orders", ORDERS_COLUMNS), self._source(outbox=False) as nothing:
+                yield label, self._timed(contender, self._new_run(nothing), count, to_table=True, to_topic=True)
+
     def from_outbox(self, field: Field, count: int, per_transaction: int) -> Results:
         with self._source(outbox=True) as table:
             runs = {label: self._new_run(table) for label in field}

@@ -75,6 +75,26 @@ class Flow(Contender):
         return Txflow(self.file, env=self.variables(run), log_file=run.dir / "log")
 
 
+@dataclass
+class Program(Contender):
+    """txflow through its C API: one of the workloads of program.c."""
+
+    workload: str
+    uses: str
+    count: int | None = None  # of the transactions that it begins by itself
+    warms_up = False
+
+    def install(self) -> None:
+        subprocess.run(
+            ["cmake", "--build", ROOT / "build", "--target", "bench-program"], check=True, capture_output=True
+        )
+
+    def start(self, run: Run) -> Child:
+        command = [ROOT / "build" / "bench-program", self.workload, HERE / "flows" / "program.yaml", run.out]
+        variables = {**Flow.variables(run), "USES": self.uses}
+        return Child([*command, self.count] if self.count else command, run.dir / "log", env=variables)
+
+
 @functools.cache
 def compile_java_peers() -> str:
     """Returns their class path."""

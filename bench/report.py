@@ -20,7 +20,7 @@ class Outcome:
     target: float | None
     own: list[Result]
     peers: list[Result]
-    idle: Idle
+    idle: Idle | None
 
     @property
     def ratio(self) -> float | None:
@@ -44,8 +44,8 @@ class Outcome:
         missed = {
             "ratio": self.ratio is not None and self.target is not None and self.ratio < self.target,
             "peak": self.peak_mb is not None and self.peak_mb > PEAK_LIMIT_MB,
-            "idle": self.idle.memory_mb > IDLE_LIMIT_MB,
-            "ready": self.idle.ready_s > READY_LIMIT_S,
+            "idle": self.idle is not None and self.idle.memory_mb > IDLE_LIMIT_MB,
+            "ready": self.idle is not None and self.idle.ready_s > READY_LIMIT_S,
         }
         return [name for name, is_missed in missed.items() if is_missed]
 
@@ -73,8 +73,8 @@ def print_report(outcomes: list[Outcome]) -> None:
                 _cell(outcome.target, "{:.2f}x"),
                 _cell(outcome.peak_mb, "{:.0f} MB"),
                 _cell(outcome.final_mb, "{:.0f} MB"),
-                _cell(outcome.idle.memory_mb, "{:.0f} MB"),
-                _cell(outcome.idle.ready_s, "{:.2f} s"),
+                _cell(outcome.idle.memory_mb if outcome.idle else None, "{:.0f} MB"),
+                _cell(outcome.idle.ready_s if outcome.idle else None, "{:.2f} s"),
                 remark=f"MISSED: {', '.join(outcome.misses)}" if outcome.misses else "ok",
             )
         )

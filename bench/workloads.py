@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from bench.arena import Arena, Field, Results
-from bench.contenders import Debezium, Flow, Java
+from bench.contenders import Debezium, Flow, Java, Program
 from bench.duels.csv_load import CsvLoad
 from bench.duels.duel import Duel
 from bench.duels.place_order import PlaceOrder
 from bench.duels.queues import Queue, Try
 
+PRODUCED = 100_000
 TWO_THREADS = {"threads": 2}
 RECORD_LISTENER = {"threads": 4, "record": "true", "linger": 0, "batch": 500}
 LOW_LATENCY = {"linger": 0, "batchBytes": 16384}
@@ -39,10 +40,11 @@ BULK_RELAYS = {
 
 @dataclass
 class Workload:
-    flow: Flow
+    flow: Flow | Program
     peers: Field
     run: Callable[[Arena, Field], Results]
     target: float | None = None  # txflow's least ratio to the best peer
+    program: Program | None = None  # the same in C, to be at least as fast as the flow
 
 
 WORKLOADS = {
@@ -78,6 +80,7 @@ WORKLOADS = {
         },
         partial(Arena.from_topic, count=5_000_000, to_table=True, to_topic=False),
         target=2,
+        program=Program("sink", "shop"),
     ),
     "transform": Workload(
         Flow("transform"),
@@ -87,12 +90,20 @@ WORKLOADS = {
         },
         partial(Arena.from_topic, count=5_000_000, to_table=False, to_topic=True),
         target=1.8,
+        program=Program("transform", "bus"),
     ),
     "process": Workload(
         Flow("process"),
         {"Spring batch listener, best-effort": Java("process", TWO_THREADS)},
         partial(Arena.from_topic, count=5_000_000, to_table=True, to_topic=True),
         target=1.5,
+        program=Program("process", "shop bus"),
+    ),
+    "produce": Workload(
+        Program("produce", "shop bus", PRODUCED),
+        {"Spring, JDBC and KafkaTemplate": Java("produce", {"threads": 16, "count": PRODUCED, **LOW_LATENCY})},
+        partial(Arena.from_program, count=PRODUCED),
+        target=2,
     ),
     "process-record": Workload(
         Flow("process"),

@@ -30,6 +30,7 @@ public class Peer {
     switch (args[0]) {
       case "streams" -> streams();
       case "poller" -> poller();
+      case "produce" -> produce();
       case "transform" -> {
         var producers = producers();
         var kafka = new KafkaTemplate<>(producers);
@@ -135,6 +136,28 @@ public class Peer {
     container.setConcurrency(THREADS);
     container.setBeanName(NAME);
     container.start();
+  }
+
+  /** What @Transactional does around a JDBC insert and a send: the database commits, and then Kafka. Best-effort. */
+  static void produce() {
+    var db = new Database();
+    db.pool.setMaximumPoolSize(THREADS);
+    var kafka = new KafkaTemplate<>(producers());
+    String note = "leave it with the neighbour";
+    for (int t = 0; t < THREADS; t++) {
+      int thread = t;
+      new Thread(() -> {
+        for (int n = 0, count = Integer.getInteger("count"); n < count; n++) {
+          if (n % 5000 % THREADS != thread) continue;
+          var o = new Order(n, "c" + n % 5000, n % 997 + 1, note);
+          var body = "{\"id\":" + o.id + ",\"customer\":\"" + o.customer + "\",\"amount\":" + o.amount + ",\"note\":\"" + note + "\"}";
+          db.txn.executeWithoutResult(s -> {
+            db.jdbc.update(INSERT, o.id, o.customer, o.amount, o.note);
+            kafka.send(OUT, o.customer.getBytes(), body.getBytes());
+          });
+        }
+      }).start();
+    }
   }
 
   /** The usual home-made relay. It is at-least-once, and sends no id header. */
