@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "api/convoy.h"
 #include "app/crew.h"
 
 enum { KEEP_MEMORY_UP_TO = 1 << 20 };
@@ -23,6 +24,9 @@ static void discard(txf_pooled *pooled) {
 void txf_pool_free(txf_pool *pool) {
     for (txf_pooled *pooled; (pooled = pool->idle); discard(pooled))
         pool->idle = pooled->next;
+    for (const txf_recipe *recipe = pool->recipes; recipe; recipe = recipe->next)
+        if (recipe->convoy)
+            txf_convoy_free(recipe->convoy);
     txf_texts_free(&pool->statements);
     txf_texts_free(&pool->paths);
     txf_arena_free(&pool->arena);
@@ -77,6 +81,8 @@ static txf_status find_recipe(txf_app *app, const txf_uses *uses, bool ordered, 
         return TXF_INVALID;
     }
     *out = pool->recipes = txf_arena_clone(&pool->arena, &recipe, sizeof recipe);
+    if (!ordered && txf_plan_is_journaled(&recipe.plan))
+        pool->recipes->convoy = txf_convoy_new(&pool->recipes->plan);
     return TXF_OK;
 }
 

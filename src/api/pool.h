@@ -13,6 +13,7 @@ typedef struct txf_recipe {
     txf_uses uses;
     bool ordered;
     txf_plan plan;
+    struct txf_convoy *convoy;
 } txf_recipe;
 
 typedef struct txf_pooled {

@@ -1,6 +1,8 @@
 /* Begins and ends scopes, as their propagation says. */
 #include "api/scope.h"
 
+#include "api/convoy.h"
+
 enum { HANDLES_IN_WAITING = 64 };
 
 /* A scope that txf_begin() has made. */
@@ -167,7 +169,10 @@ static txf_status end_own(txf_transaction *scope, bool commits) {
     if (status == TXF_OK && !commits)
         txf_error_set(&scope->error, TXF_FAILED, "", "rolled back");
     scope->kind = TXF_SCOPE_ENDED; /* For the hooks. */
-    txf_status outcome = txf_txn_end(scope->txn, scope->error.status, &scope->error);
+    txf_convoy *convoy = ((txf_pooled *)scope->txn)->recipe->convoy;
+    txf_status outcome = convoy && scope->error.status == TXF_OK
+                             ? txf_convoy_commit(convoy, scope->txn, &scope->error)
+                             : txf_txn_end(scope->txn, scope->error.status, &scope->error);
     txf_pool_return(scope->app, (txf_pooled *)scope->txn);
     if (outcome != TXF_OK && strcmp(scope->error.code, TXF_PARTIAL_COMMIT) == 0)
         return TXF_PARTIAL;

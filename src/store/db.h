@@ -25,8 +25,8 @@ typedef struct txf_dialect {
 
     txf_statement begin, commit;
     txf_statement savepoint, release, rollback_to, ping;
-    /* milliseconds, or 0. In a program's transaction: limits statements and idling, and keeps rivals from taking it for
-     * a frozen worker's. No text if the driver minds `deadline`. */
+    /* milliseconds for a statement, and for idling, or 0. In a program's transaction it also keeps rivals from taking
+     * it for a frozen worker's. No text if the driver minds `deadline`. */
     txf_statement limit_time;
     txf_statement share_turn, take_turn; /* flow */
 

@@ -139,16 +139,18 @@ static void add_plain_call(ledger *self, const txf_statement *statement) {
     *TXF_APPEND(self->calls) = (txf_call){statement, NULL, NULL, TXF_NO_CULPRIT};
 }
 
-static void limit_time(ledger *self, txf_txn *txn) {
+typedef enum { TO_GO_ON, TO_GUARD, TO_COMMIT } purpose;
+
+static void limit_time(ledger *self, txf_txn *txn, purpose why) {
     const txf_statement *statement = &self->db->dialect->limit_time;
     bool limited = txn->deadline != TXF_NEVER;
-    if (!self->plan->of_program || !statement->text || (self->begun && !limited))
+    if (!self->plan->of_program || !statement->text || (!limited && (self->begun || why == TO_COMMIT)))
         return;
     txf_time left = limited ? TXF_MAX(txn->deadline - txf_now(self->resource->host), 0) + TXF_MILLISECOND : 0;
-    add_call(&self->calls, txn, statement, (txf_bytes[]){txf_arena_integer(&txn->arena, left / TXF_MILLISECOND)}, NULL);
+    txf_bytes milliseconds = txf_arena_integer(&txn->arena, left / TXF_MILLISECOND);
+    add_call(&self->calls, txn, statement,
+             (txf_bytes[]){milliseconds, why == TO_COMMIT ? TXF_LITERAL("0") : milliseconds}, NULL);
 }
-
-typedef enum { TO_GO_ON, TO_GUARD, TO_COMMIT } purpose;
 
 static txf_status gather(ledger *self, txf_txn *txn, purpose why, txf_error *error) {
     bool guarded = why == TO_GUARD;
@@ -162,8 +164,7 @@ static txf_status gather(ledger *self, txf_txn *txn, purpose why, txf_error *err
         for (size_t i = 0; i < txn->moves.count; i++)
             add_move(self, txn, &txn->moves.items[i]);
     }
-    if (why != TO_COMMIT)
-        limit_time(self, txn);
+    limit_time(self, txn, why);
     TXF_RETURN_ON_ERROR(txf_inbox_flush(&self->inbox, self->db, self->flow, &self->calls, &txn->arena, error));
     if (guarded)
         add_plain_call(self, &dialect->savepoint);
@@ -189,7 +190,7 @@ static txf_db *outer_connection(const ledger *self, const txf_txn *txn) {
 static txf_status send_calls(ledger *self, txf_txn *txn, txf_error *error) {
     txf_db *db = self->db;
     self->begun = true;
-    db->one_unit = txn->bulk || self->plan->of_program;
+    db->one_unit = txn->bulk;
     db->unrepeatable = self->plan->of_program;
     db->deadline = txn->deadline;
     db->outer = outer_connection(self, txn);
@@ -348,6 +349,13 @@ static void ping(txf_session *session) {
     txf_arena_free(&arena);
 }
 
+static bool unsent(txf_session *session, const txf_call **calls, size_t *count) {
+    const ledger *self = (const ledger *)session;
+    *calls = self->steps.items;
+    *count = self->steps.count;
+    return !self->begun && self->inbox.pending.count == 0;
+}
+
 static txf_status lend(txf_session *session, txf_txn *txn, void **handle, txf_error *error) {
     ledger *self = (ledger *)session;
     TXF_RETURN_ON_ERROR(gather(self, txn, TO_GO_ON, error));
@@ -421,6 +429,7 @@ txf_session *txf_ledger_open(txf_resource *database, const txf_plan *plan) {
         .spill = spill,
         .savepoint = savepoint,
         .ping = ping,
+        .unsent = unsent,
         .lend = lend,
         .check_loan = check_loan,
     };

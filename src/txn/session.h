@@ -79,6 +79,8 @@ typedef struct txf_session_ops {
     txf_status (*savepoint)(txf_session *session, struct txf_txn *txn, txf_savepoint what, txf_error *error);
     /* Shows the database that an open transaction's owner has not frozen. */
     void (*ping)(txf_session *session);
+    /* Gives the calls that wait for the commit. False if the transaction is more than those. */
+    bool (*unsent)(txf_session *session, const txf_call **calls, size_t *count);
     /* Begins the transaction, and gives the driver's own handle. See txf_db_ops. */
     txf_status (*lend)(txf_session *session, struct txf_txn *txn, void **handle, txf_error *error);
     txf_status (*check_loan)(txf_session *session, bool ends, txf_error *error);

@@ -370,3 +370,10 @@ txf_status txf_txn_end(txf_txn *txn, txf_status status, txf_error *error) {
                                                                       : status);
     return note_loss(txn, status);
 }
+
+void txf_txn_end_as(txf_txn *txn, txf_status outcome) {
+    TXF_CHECK(txn->open && txn->moves.count == 0);
+    txn->open = false;
+    txn->decider->ops->rollback(txn->decider);
+    tell_hooks(txn, 0, outcome);
+}

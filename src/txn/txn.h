@@ -117,4 +117,7 @@ void txf_txn_note(txf_txn *txn, txf_bytes line);
 /* Commits if `status` is TXF_OK, and otherwise rolls back. A commit moves the lanes. */
 txf_status txf_txn_end(txf_txn *txn, txf_status status, txf_error *error);
 
+/* Ends a transaction that moves no lane, and whose work another has done with this outcome. */
+void txf_txn_end_as(txf_txn *txn, txf_status outcome);
+
 #endif

@@ -53,10 +53,10 @@ const txf_dialect txf_pg_dialect = {
     .release = {"RELEASE txflow", ""},
     .rollback_to = {"ROLLBACK TO txflow", ""},
     .ping = {"SELECT", ""},
-    .limit_time = {"SELECT set_config('application_name', 'txflow program', true), CASE WHEN $1::text <> '0' THEN "
-                   "  set_config('statement_timeout', $1, true) || set_config('idle_in_transaction_session_timeout', "
-                   "$1, true) END",
-                   "t"},
+    .limit_time = {"SELECT set_config('application_name', 'txflow program', true), "
+                   "  CASE WHEN $1::text <> '0' THEN set_config('statement_timeout', $1, true) END, "
+                   "  CASE WHEN $2::text <> '0' THEN set_config('idle_in_transaction_session_timeout', $2, true) END",
+                   "tt"},
     .share_turn = {"SELECT pg_advisory_xact_lock_shared(hashtext('txflow'), hashtext($1))", "t"},
     .take_turn = {"SELECT pg_advisory_xact_lock(hashtext('txflow'), hashtext($1))", "t"},
 

@@ -185,12 +185,12 @@ static txf_status run(txf_db *base, const txf_call *calls, size_t count, bool st
                       txf_error *error) {
     sqlite_db *db = (sqlite_db *)base;
     db->connection.must_not_wait = base->outer != NULL;
-    db->connection.deadline = base->deadline;
     bool was_idle = sqlite3_get_autocommit(db->connection.handle);
     program *current = NULL;
     for (const txf_call *call = calls; call < calls + count; call++) {
         if (!current || current->statement != call->statement)
             current = find_program(db, call->statement);
+        db->connection.deadline = call->statement == &txf_sqlite_dialect.commit ? 0 : base->deadline;
         txf_status status = run_call(db, current, call, strict, arena, error);
         bool ends_message = call + 1 < calls + count && call[1].message != call->message;
         if (status == TXF_OK && ends_message && call->statement->place && !strict && !base->one_unit)
