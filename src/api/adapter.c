@@ -21,7 +21,9 @@ static txf_status call(txf_transaction *scope, txf_event_handler *handler, txf_e
     txf_frame *outer = scope->frame;
     int32_t message = scope->txn->message;
     txf_blame(scope, &copy.event);
-    txf_status status = txf_scope_take_result(scope, handler(scope, &copy.event, argument));
+    txf_status status = handler(scope, &copy.event, argument);
+    /* A recoverer's scope is the batch handler's, which has not returned yet. */
+    status = cause ? txf_scope_take_result(scope, status) : txf_finish_handler(scope, status);
     scope->frame = outer;
     scope->txn->message = message;
     return status;
@@ -60,7 +62,10 @@ txf_status txf_each_event(txf_transaction *transaction, txf_event *const *events
     TXF_RETURN_ON_ERROR(txf_scope_enter(transaction));
     if (count == 0)
         return TXF_OK;
-    if (!adapter || !adapter->handle || !events || transaction->txn != txf_frame_of(events[0])->main)
+    bool usable = adapter && adapter->handle && events;
+    for (size_t i = 0; usable && i < count; i++)
+        usable = events[i] && transaction->txn == txf_frame_of(events[i])->main;
+    if (!usable)
         return txf_scope_refuse(transaction, "the adapter needs a handler, events, and their transaction");
     return settle(transaction, (range){events, count, adapter});
 }

@@ -107,6 +107,7 @@ txf_status txf_send_dead_letter(txf_transaction *transaction, txf_event *event, 
     txf_error *kept = txf_arena_clone(&txn->arena, cause, sizeof *cause);
     txf_log_redact_error(&transaction->app->file.host.log, kept);
     txf_record letter = txf_dead_letter(frame->delivery, kept, txn->plan, &txn->arena);
+    txf_expect_dead_letter(txn, frame->delivery, kept);
     if (topic)
         return txf_send(transaction,
                         &(txf_output){topic, letter.key, letter.value, letter.headers.items, letter.headers.count});

@@ -19,4 +19,7 @@ static inline txf_frame *txf_frame_of(const txf_event *event) {
     return ((const txf_handled *)event)->frame;
 }
 
+/* handler.c. After a handler has returned: does its duties, and makes a failure of a wish for a rollback. */
+txf_status txf_finish_handler(txf_transaction *scope, txf_status result);
+
 #endif

@@ -4,6 +4,14 @@
 #include "app/crew.h"
 #include "inputs/feed.h"
 
+txf_status txf_finish_handler(txf_transaction *scope, txf_status result) {
+    if (txf_scope_take_result(scope, result) == TXF_OK && scope->duties && !scope->inner)
+        txf_scope_do_duties(scope);
+    if (scope->rollback_only)
+        return txf_raise(scope, TXF_FAILED, "rollback-only", "the handler asked for a rollback");
+    return scope->unit->error.status;
+}
+
 static txf_status call_with_batch(txf_transaction *scope, const txf_call_step *step, txf_frame *frames, size_t count) {
     txf_handled *handled = txf_arena_take(frames->arena, count * sizeof *handled);
     txf_event **events = txf_arena_take(frames->arena, count * sizeof(txf_event *));
@@ -21,13 +29,10 @@ static txf_status call_handler(const txf_call_step *step, txf_frame *frames, siz
     scope.may_rerun = !step->irreversible;
     scope.frame = frames;
     txf_handled one = txf_handled_of(frames, step->app, step);
-    txf_scope_take_result(&scope, step->handle ? step->handle(&scope, &one.event, step->argument)
-                                               : call_with_batch(&scope, step, frames, count));
-    if (scope.rollback_only)
-        txf_raise(&scope, TXF_FAILED, "rollback-only", "the handler asked for a rollback");
-    if (txf_scope_wind_up(&scope, true) == TXF_OK && !scope.rollback_only)
+    txf_finish_handler(&scope, step->handle ? step->handle(&scope, &one.event, step->argument)
+                                            : call_with_batch(&scope, step, frames, count));
+    if (txf_scope_wind_up(&scope, false) == TXF_OK)
         return TXF_OK;
-    txf_raise(&scope, TXF_FAILED, "rollback-only", "a hook asked for a rollback");
     *error = scope.error;
     /* A mistake in the program would hit every message. */
     return strcmp(error->code, TXF_MISUSE) == 0 ? txf_error_reclass(error, TXF_BLOCKED) : error->status;

@@ -137,8 +137,7 @@ static void close_inner(txf_transaction *scope) {
     txf_rollback(scope->inner);
 }
 
-/* In the order given. One may add others. */
-static void do_duties(txf_transaction *scope) {
+void txf_scope_do_duties(txf_transaction *scope) {
     scope->in_callback = true;
     while (scope->duties && !scope->rollback_only && txf_scope_enter(scope) == TXF_OK) {
         txf_duty *first = NULL;
@@ -155,7 +154,7 @@ static void do_duties(txf_transaction *scope) {
 txf_status txf_scope_wind_up(txf_transaction *scope, bool commits) {
     close_inner(scope);
     if (commits && scope->duties && scope->kind != TXF_SCOPE_NESTED) {
-        do_duties(scope);
+        txf_scope_do_duties(scope);
         close_inner(scope);
     }
     if (scope->txn && (scope->txn->borrower || scope->txn->plan->part_count)) {

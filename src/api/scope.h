@@ -53,6 +53,9 @@ txf_status txf_scope_keep(txf_transaction *scope, txf_status status, const txf_e
 txf_status txf_scope_refuse(txf_transaction *scope, const char *format, ...) TXF_PRINTF(2, 3);
 txf_status txf_scope_take_result(txf_transaction *scope, txf_status result); /* Of the program's function. */
 
+/* In the order given. One may add others. */
+void txf_scope_do_duties(txf_transaction *scope);
+
 /* Closes what the program has left open in a unit, does its duties if it is to commit, and ends its loans. */
 txf_status txf_scope_wind_up(txf_transaction *scope, bool commits);
 

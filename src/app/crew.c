@@ -121,7 +121,7 @@ txf_flow_state txf_crew_state_of(txf_crew *crew, const txf_flow *flow) {
     for (size_t i = 0; i < crew->runners.count; i++) {
         const txf_runner *runner = crew->runners.items[i];
         const txf_listener_status *status = runner->status;
-        state.waiting |= runner->flow == flow && (status->waiting || status->held);
+        state.waiting |= runner->flow == flow && (status->waiting || status->held || status->blocked);
         if (runner->flow != flow || !runner->worker)
             continue;
         runs |= runner->phase == TXF_PHASE_RUNNING;

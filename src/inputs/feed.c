@@ -13,7 +13,7 @@ struct txf_feed {
     char source[128];
     txf_batch *batch;
     int64_t last;
-    bool refused, disordered, dry;
+    bool refused, disordered, headless, dry;
     txf_time poll_interval;
 };
 
@@ -22,7 +22,8 @@ bool txf_feed_add(txf_feed *feed, const txf_feed_item *item) {
         return false;
     txf_batch *batch = feed->batch;
     feed->disordered |= item->position <= feed->last;
-    feed->refused |= feed->disordered || txf_batch_is_full(batch);
+    feed->headless |= item->header_count && !item->headers;
+    feed->refused |= feed->disordered || feed->headless || txf_batch_is_full(batch);
     if (feed->refused)
         return false;
     feed->last = item->position;
@@ -39,7 +40,7 @@ bool txf_feed_add(txf_feed *feed, const txf_feed_item *item) {
 static txf_status read_items(txf_feed *self, txf_batch *batch, txf_error *error) {
     const txf_feed_config *config = self->spec.config;
     self->last = (int64_t)self->leased.lane.committed.position.major;
-    self->refused = self->disordered = false;
+    self->refused = self->disordered = self->headless = false;
     self->batch = batch;
     txf_error_set(error, TXF_OK, "", "it gave no reason");
     txf_status status = config->read(self, self->last, config->argument, error);
@@ -49,6 +50,9 @@ static txf_status read_items(txf_feed *self, txf_batch *batch, txf_error *error)
         return txf_fail_coded(error, TXF_STOP, TXF_MISUSE,
                               "feed \"%s\" gave an item whose position is not above %" PRId64, self->spec.name,
                               self->last);
+    if (self->headless)
+        return txf_fail_coded(error, TXF_STOP, TXF_MISUSE, "feed \"%s\" gave an item that counts headers and has none",
+                              self->spec.name);
     if (status == TXF_OK)
         return TXF_OK;
     txf_error_prefix(error, "could not read feed \"%s\"", self->spec.name);

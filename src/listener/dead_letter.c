@@ -75,3 +75,27 @@ txf_status txf_bury(void *unused, txf_txn *txn, const txf_delivery *delivery, tx
     txf_record letter = txf_dead_letter(delivery, delivery->cause, txn->plan, &txn->arena);
     return txf_txn_dead_letter(txn, delivery->message->lane->source, &letter, delivery->cause, error);
 }
+
+void txf_report_dead_letter(txf_listener *listener, const char *name, const txf_error *cause) {
+    listener->status.dead_letters++;
+    txf_log_error(&listener->host->log, TXF_LOG_WARN, listener->setup.name, cause, "%s is now a dead letter", name);
+}
+
+typedef struct expected_letter {
+    txf_listener *listener;
+    const char *name;
+    txf_error cause;
+} expected_letter;
+
+static void report_if_committed(txf_status outcome, void *argument) {
+    const expected_letter *letter = argument;
+    if (outcome == TXF_OK)
+        txf_report_dead_letter(letter->listener, letter->name, &letter->cause);
+    free(argument);
+}
+
+void txf_expect_dead_letter(txf_txn *txn, const txf_delivery *delivery, const txf_error *cause) {
+    expected_letter *letter = txf_alloc(sizeof *letter); /* A file's transaction empties its arena as it goes. */
+    *letter = (expected_letter){delivery->listener, txf_name_message(delivery->listener, delivery->message), *cause};
+    *TXF_APPEND(txn->hooks) = (txf_hook){report_if_committed, letter};
+}

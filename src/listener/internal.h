@@ -54,10 +54,11 @@ static inline const txf_message *txf_message_at(const txf_listener *listener, si
     return &listener->batch.messages.items[index];
 }
 
-static inline txf_delivery txf_delivery_at(const txf_listener *listener, size_t index, const txf_error *cause) {
+static inline txf_delivery txf_delivery_at(txf_listener *listener, size_t index, const txf_error *cause) {
     const txf_message *message = txf_message_at(listener, index);
     return (txf_delivery){listener->input, message, message->lane->committed.attempts + 1,
-                          (int32_t)index,  cause,   listener->setup.dead_letter_topic};
+                          (int32_t)index,  cause,   listener->setup.dead_letter_topic,
+                          listener};
 }
 
 /* range.c. Runs the messages from `next` to `end` in the transaction that is open, and ends it. */
@@ -84,8 +85,10 @@ txf_status txf_run_next(txf_listener *listener, txf_error *error);
 
 /* dead_letter.c */
 txf_status txf_bury(void *unused, txf_txn *txn, const txf_delivery *delivery, txf_error *error);
+void txf_report_dead_letter(txf_listener *listener, const char *name, const txf_error *cause);
 
 /* listener.c */
+const char *txf_name_message(txf_listener *listener, const txf_message *message);
 void txf_complain(txf_listener *listener, const char *about, const txf_error *error);
 
 #endif

@@ -27,6 +27,7 @@ txf_time txf_lanes_resume(txf_listener *listener) {
     txf_time now = txf_now(listener->host);
     txf_time soonest = TXF_NEVER;
     bool held = false;
+    bool blocked = false;
     listener->status.paused = listener->setup.pause && *listener->setup.pause;
     if (listener->status.paused) {
         txf_lanes_pause(listener);
@@ -39,8 +40,10 @@ txf_time txf_lanes_resume(txf_listener *listener) {
         else
             soonest = TXF_MIN(soonest, lane->resume_at - now);
         held |= lane->held;
+        blocked |= lane->blocked;
     }
     listener->status.held = held;
+    listener->status.blocked = blocked;
     return soonest;
 }
 

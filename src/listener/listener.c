@@ -1,6 +1,7 @@
 #include "listener/internal.h"
 
 #include "base/map.h"
+#include "base/text.h"
 
 #define FIRST_OUTAGE_WAIT (10 * TXF_MILLISECOND)
 #define LONGEST_OUTAGE_WAIT TXF_SECOND
@@ -30,6 +31,14 @@ txf_listener_status *txf_listener_status_of(txf_listener *listener) {
 
 bool txf_listener_is_busy(const txf_listener *listener) {
     return listener->next < listener->batch.messages.count;
+}
+
+const char *txf_name_message(txf_listener *listener, const txf_message *message) {
+    const txf_input *input = listener->input;
+    txf_arena *arena = &listener->batch.arena;
+    txf_bytes id = input->ops->meta ? input->ops->meta(input, message, TXF_LITERAL("id"), arena).text : TXF_NULL_BYTES;
+    return id.data ? txf_arena_printf(arena, "message %.*s", TXF_SHOW(id))
+                   : txf_arena_printf(arena, "the next message of %s", message->lane->source);
 }
 
 void txf_complain(txf_listener *listener, const char *about, const txf_error *error) {

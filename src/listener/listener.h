@@ -18,6 +18,7 @@ typedef struct txf_delivery {
     int32_t index;          /* In the batch: what an error's `culprit` holds. */
     const txf_error *cause; /* In `recover`, why the message is out of attempts. */
     const char *dead_letter_topic;
+    struct txf_listener *listener;
 } txf_delivery;
 
 /* It may run several times for one message, so it acts only through the transaction. */
@@ -29,6 +30,9 @@ typedef bool txf_referee(void *context, txf_txn *txn, const txf_delivery *delive
 /* The message as it arrived, with why it failed, addressed to the input's dead-letter topic. */
 txf_record txf_dead_letter(const txf_delivery *delivery, const txf_error *cause, const txf_plan *plan,
                            txf_arena *arena);
+
+/* For a letter that a handler has sent: counts and logs it if the transaction commits. */
+void txf_expect_dead_letter(txf_txn *txn, const txf_delivery *delivery, const txf_error *cause);
 
 typedef struct txf_policy {
     int64_t attempts;
@@ -60,6 +64,7 @@ typedef struct txf_listener_setup {
 typedef struct txf_listener_status {
     atomic_bool ready;
     atomic_bool held;    /* A lane is paused on a message that is out of attempts. */
+    atomic_bool blocked; /* A lane waits after TXF_BLOCKED. */
     atomic_bool paused;  /* As asked. */
     atomic_bool waiting; /* For an outage to end. */
     atomic_uint_fast64_t handled, repeats, dead_letters;

@@ -101,6 +101,7 @@ txf_status txf_commit_range(txf_listener *listener, size_t end, txf_handler *han
     for (; listener->next < end; listener->next++) {
         txf_lane *lane = txf_message_at(listener, listener->next)->lane;
         lane->held &= !lane->running;
+        lane->blocked &= !lane->running;
     }
     if (listener->culprit < end)
         listener->verdict = TXF_VERDICT_NONE;

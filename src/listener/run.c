@@ -23,14 +23,6 @@ static bool runs_alone(const txf_listener *listener, size_t index) {
            (listener->verdict && listener->culprit == index) || lane->committed.attempts || is_suspect(listener, lane);
 }
 
-static const char *name_message(txf_listener *listener, const txf_message *message) {
-    const txf_input *input = listener->input;
-    txf_arena *arena = &listener->batch.arena;
-    txf_bytes id = input->ops->meta ? input->ops->meta(input, message, TXF_LITERAL("id"), arena).text : TXF_NULL_BYTES;
-    return id.data ? txf_arena_printf(arena, "message %.*s", TXF_SHOW(id))
-                   : txf_arena_printf(arena, "the next message of %s", message->lane->source);
-}
-
 static txf_status commit_counters(txf_listener *listener, txf_lane *lane, uint32_t attempts, uint32_t deaths,
                                   txf_error *error) {
     TXF_RETURN_ON_ERROR(txf_txn_begin(&listener->txn, false, error));
@@ -78,9 +70,13 @@ static bool keeps_batch_whole(txf_listener *listener, size_t end, const txf_erro
         return false;
     if (error->status == TXF_BLOCKED) {
         txf_complain(listener, "waiting with a whole batch", error);
-        for (size_t i = listener->next; i < end; i++)
-            if (txf_message_at(listener, i)->lane->running)
-                txf_lane_pause(listener, txf_message_at(listener, i)->lane, BLOCKED_WAIT);
+        for (size_t i = listener->next; i < end; i++) {
+            txf_lane *lane = txf_message_at(listener, i)->lane;
+            if (lane->running) {
+                lane->blocked = true;
+                txf_lane_pause(listener, lane, BLOCKED_WAIT);
+            }
+        }
         return true;
     }
     bool first = is_fault_of_message(error->status) && error->culprit == TXF_NO_CULPRIT && !listener->redelivered;
@@ -120,7 +116,7 @@ static txf_status run_shared(txf_listener *listener, txf_error *error) {
 
 static void make_wait(txf_listener *listener, const char *why, txf_time duration, const txf_error *error) {
     const txf_message *message = txf_message_at(listener, listener->next);
-    const char *name = name_message(listener, message);
+    const char *name = txf_name_message(listener, message);
     txf_complain(listener, txf_arena_printf(&listener->batch.arena, "%s %s", why, name), error);
     txf_lane_pause(listener, message->lane, duration);
     listener->verdict = TXF_VERDICT_NONE;
@@ -163,17 +159,19 @@ static txf_status charge_attempt(txf_listener *listener, const txf_error *cause,
     }
     txf_log_error(&listener->host->log, TXF_LOG_INFO, listener->setup.name, cause,
                   "attempt %" PRIu32 " of %" PRId64 " failed for %s", attempts, policy->attempts,
-                  name_message(listener, message));
+                  txf_name_message(listener, message));
     txf_lane_pause(listener, message->lane, wait);
     listener->verdict = TXF_VERDICT_NONE;
     return TXF_OK;
 }
 
 static txf_status report_disposal(txf_listener *listener, const txf_message *message, txf_verdict verdict) {
-    listener->status.dead_letters += verdict == TXF_VERDICT_BURY;
-    txf_log_error(&listener->host->log, TXF_LOG_WARN, listener->setup.name, &listener->cause, "%s %s",
-                  name_message(listener, message),
-                  verdict == TXF_VERDICT_BURY ? "is now a dead letter" : "went to the failure steps");
+    const char *name = txf_name_message(listener, message);
+    if (verdict == TXF_VERDICT_BURY)
+        txf_report_dead_letter(listener, name, &listener->cause);
+    else
+        txf_log_error(&listener->host->log, TXF_LOG_WARN, listener->setup.name, &listener->cause,
+                      "%s went to the failure steps", name);
     return TXF_OK;
 }
 
@@ -182,7 +180,7 @@ static txf_status refuse_request(txf_listener *listener, txf_verdict verdict, tx
     const txf_listener_setup *setup = &listener->setup;
     bool is_clients_fault = error->status == TXF_INVALID || error->http_status;
     txf_log_error(&listener->host->log, is_clients_fault ? TXF_LOG_INFO : TXF_LOG_WARN, setup->name, error, "%s failed",
-                  name_message(listener, txf_message_at(listener, listener->next)));
+                  txf_name_message(listener, txf_message_at(listener, listener->next)));
     if (verdict == TXF_VERDICT_ALONE && setup->recover && error->status != TXF_BLOCKED &&
         strcmp(error->code, TXF_PARTIAL_COMMIT) != 0) {
         give_up(listener, error, true);
@@ -214,6 +212,7 @@ static txf_status run_alone(txf_listener *listener, txf_verdict verdict, txf_err
         return count_rerun(listener, 1, error);
     if (listener->input->ops->answer && (status == TXF_BLOCKED || is_fault_of_message(status)))
         return refuse_request(listener, verdict, error);
+    message->lane->blocked = status == TXF_BLOCKED;
     if (status == TXF_BLOCKED) {
         make_wait(listener, "waiting at", BLOCKED_WAIT, error);
         return TXF_OK;
@@ -226,7 +225,7 @@ static txf_status run_alone(txf_listener *listener, txf_verdict verdict, txf_err
     }
     if (verdict == TXF_VERDICT_RECOVER) {
         txf_log_error(&listener->host->log, TXF_LOG_WARN, setup->name, error, "the failure steps failed for %s",
-                      name_message(listener, message));
+                      txf_name_message(listener, message));
         blame(listener, listener->next, TXF_VERDICT_BURY);
     } else {
         txf_error_prefix(error, "%s; and it cannot become a dead letter", listener->cause.message);
@@ -251,7 +250,7 @@ static txf_status run_suspect(txf_listener *listener, txf_verdict verdict, txf_e
     if (deaths)
         txf_log_write(&listener->host->log, TXF_LOG_WARN, listener->setup.name,
                       "trying %s again; deaths of the process with it alone in flight: %" PRIu32,
-                      name_message(listener, txf_message_at(listener, listener->next)), deaths);
+                      txf_name_message(listener, txf_message_at(listener, listener->next)), deaths);
     listener->survived = (txf_death){txf_hash(txf_bytes_of(lane->source)), lane->committed.position, deaths + 1};
     TXF_RETURN_ON_ERROR(commit_counters(listener, lane, lane->committed.attempts, deaths + 1, error));
     unsigned reruns;

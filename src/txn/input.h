@@ -23,6 +23,7 @@ typedef struct txf_lane {
     /* The listener's own. */
     bool running; /* Between start and pause. */
     bool held;    /* Its next message is out of attempts and has nowhere to go. */
+    bool blocked; /* Its next message waits for something that would stop any. */
     txf_time resume_at;
     size_t move; /* Its place, from 1, among the moves of the transaction being built. */
 } txf_lane;
