@@ -240,9 +240,9 @@ static void free_runners(txf_runners *runners) {
 
 bool txf_crew_dismiss(txf_crew *crew) {
     txf_host *host = &crew->file->host;
-    txf_time deadline = crew->file->shutdown_timeout + (host->now ? txf_now(host) : 0);
+    txf_time deadline = txf_now(host) + crew->file->shutdown_timeout;
     host->stopping = true;
-    if (crew->stuck || (crew->program_runners.count && !settle_publishers(host, &crew->program_runners, deadline)) ||
+    if (crew->stuck || !settle_publishers(host, &crew->program_runners, deadline) ||
         !stop_sweepers(crew, 0, deadline) || !bring_to(&crew->program_runners, EVERYONE, TXF_PHASE_CLOSED, deadline))
         return false;
     free_runners(&crew->runners);

@@ -223,6 +223,7 @@ txf_status txf_file_parse(txf_file *file, const char *path, txf_bytes text, txf_
 
 txf_status txf_file_load(txf_file *file, const char *path, txf_error *error) {
     *file = (txf_file){0};
+    txf_host_init(&file->host);
     txf_buffer text = {0};
     txf_status status = txf_read_file(&text, path, TXF_MAX_FILE_SIZE + 3, error);
     if (status == TXF_OK)
