@@ -1,0 +1,5 @@
+resources:
+  bus:
+    type: kafka
+    brokers: ${KAFKA:-localhost:9092}
+    create_topics: true
