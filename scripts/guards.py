@@ -38,6 +38,20 @@ GUARDS = {
         "test_lost_replies.py::test_a_delayed_end_txn_does_not_tear_the_next_transaction[kafka-to-kafka]",
         WRONG_OUTPUT,
     ),
+    "stuck-offsets": Guard(
+        "src/resources/kafka/tether.c",
+        "tether->calling && txf_kafka_keep_waiting(resource, began)",
+        "tether->calling && began",
+        "test_outages.py::test_a_broker_that_vanishes_in_the_middle_of_sending_offsets[return]",
+        "kept us waiting",
+    ),
+    "queue-plans": Guard(
+        "src/resources/postgres/dialect.c",
+        "ORDER BY id LIMIT (SELECT $2::bigint)",
+        "ORDER BY id LIMIT $2",
+        "test_statistics.py::test_a_queues_backlog_is_not_read_again_for_each_batch[none-usual_postgres]",
+        "too many rows were read",
+    ),
     "fence": Guard(
         "src/resources/postgres/dialect.c",
         "ELSE 'txflow: fenced' END",

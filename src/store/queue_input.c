@@ -16,12 +16,22 @@ typedef struct queue_input {
     char source[300];
     txf_time poll_interval;
     int64_t goal;
+    int64_t last_taken; /* The id that ended the last batch, or 0 if that was empty. */
 } queue_input;
 
 enum { ID, KEY, VALUE, HEADERS }; /* A message's `native` is its row of cells. */
 
 static const txf_dialect *dialect_of(const queue_input *self) {
     return self->leased.resource->type->dialect;
+}
+
+static int64_t number_of(txf_bytes cell) {
+    txf_bytes due;
+    txf_bytes id;
+    int64_t number = 0;
+    txf_queue_split_id(cell, &due, &id);
+    txf_parse_integer(id, &number);
+    return number;
 }
 
 static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_error *error) {
@@ -44,6 +54,7 @@ static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_er
         txf_position after = {lane->committed.position.major + i + 1, 0};
         *TXF_APPEND(batch->messages) = (txf_message){cells[KEY], cells[VALUE], after, lane, cells};
     }
+    self->last_taken = rows.count ? number_of(txf_cell(&rows, rows.count - 1, ID)) : 0;
     self->poll_interval = rows.count ? 0 : TXF_MIN(self->poll_interval * 5 / 4 + QUICKEST_POLL, SLOWEST_POLL);
     txf_sleep(TXF_MIN(wait, self->poll_interval));
     return TXF_OK;
@@ -87,10 +98,14 @@ static txf_status set_goal(txf_input *input, txf_error *error) {
 }
 
 static txf_status reached_goal(txf_input *input, bool *reached, txf_error *error) {
+    queue_input *self = (queue_input *)input;
+    *reached = false;
+    if (self->last_taken && self->last_taken <= self->goal) /* The span reads every delayed message that is due. */
+        return TXF_OK;
     int64_t lowest;
     int64_t highest;
-    TXF_RETURN_ON_ERROR(read_span((queue_input *)input, &lowest, &highest, error));
-    *reached = lowest == 0 || lowest > ((queue_input *)input)->goal;
+    TXF_RETURN_ON_ERROR(read_span(self, &lowest, &highest, error));
+    *reached = lowest == 0 || lowest > self->goal;
     return TXF_OK;
 }
 

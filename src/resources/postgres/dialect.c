@@ -2,6 +2,10 @@
 
 #define NOW_MS "(extract(epoch FROM statement_timestamp()) * 1000)::bigint"
 
+/* Queues and journals swing between empty and huge, so their statistics are always wrong. Hence the values written as
+ * (SELECT $1), which the planner cannot see. It takes a range between two of them to be narrow, and uses the index.
+ * Under such a limit it picks the plan that starts soonest: the index, and no sort. The plain limit around that keeps
+ * the estimate too low for JIT. */
 const txf_dialect txf_pg_dialect = {
     .create_tables =
         "CREATE TABLE IF NOT EXISTS txflow_position (\n"
@@ -108,39 +112,50 @@ const txf_dialect txf_pg_dialect = {
          "ttttb"},
     .read_journal = {"SELECT seq::text, token::text, records FROM "
                      "  (SELECT *, sum(size) OVER (ORDER BY seq) - size AS before FROM txflow_journal "
-                     "   WHERE flow = $1 AND sink = $2 AND seq >= $3 AND seq < $3 + 1000) next "
+                     "   WHERE flow = $1 AND sink = $2 "
+                     "   AND seq >= (SELECT $3::bigint) AND seq < (SELECT $3::bigint + 1000)) next "
                      "WHERE before < $4 ORDER BY next.seq",
                      "tttt", .plan_each_time = true, .binary_results = true},
     .find_journal = {"SELECT token FROM txflow_journal WHERE flow = $1 AND sink = $2 AND seq = $3", "ttt",
                      .plan_each_time = true},
-    .trim_journal = {"WITH gone AS (DELETE FROM txflow_journal WHERE flow = $1 AND sink = $2 AND seq < $3) "
-                     "UPDATE txflow_journal SET records = NULL, size = 0 WHERE flow = $1 AND sink = $2 AND seq = $3",
+    .trim_journal = {"WITH gone AS (DELETE FROM txflow_journal WHERE flow = $1 AND sink = $2 "
+                     "  AND seq >= (SELECT 0) AND seq < (SELECT $3::bigint)) "
+                     "UPDATE txflow_journal SET records = NULL, size = 0 "
+                     "WHERE flow = $1 AND sink = $2 AND seq = $3::bigint",
                      "ttt", .plan_each_time = true},
-    .journal_depth = {"SELECT sink, count(*), sum(size) FROM txflow_journal WHERE flow = $1 AND size > 0 GROUP BY sink",
+    .journal_depth = {"SELECT sink, count(*), sum(size) FROM txflow_journal "
+                      "WHERE flow BETWEEN (SELECT $1::text) AND (SELECT $1::text) AND size > 0 GROUP BY sink",
                       "t", .plan_each_time = true},
 
     .enqueue = {"INSERT INTO txflow_queue (queue, key, value, headers) VALUES ($1, $2, $3, $4)", "tbbb"},
     .enqueue_later = {"INSERT INTO txflow_queue (queue, key, value, headers, due) VALUES ($1, $2, $3, $4, " NOW_MS
                       " + $5)",
                       "tbbbt"},
-    .read_queue =
-        {"SELECT due || '/' || id, key, value, headers FROM "
-         "  (SELECT *, sum(coalesce(length(value), 0)) OVER (ORDER BY due = 0, due, id "
-         "     ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before FROM "
-         "    ((SELECT * FROM txflow_queue WHERE queue = $1 AND due > 0 AND due <= " NOW_MS
-         " ORDER BY due, id LIMIT $2) "
-         "     UNION ALL (SELECT * FROM txflow_queue WHERE queue = $1 AND due = 0 ORDER BY id LIMIT $2)) due_now) next "
-         "WHERE coalesce(before, 0) < $3 ORDER BY due = 0, due, id LIMIT $2",
-         "ttt", .plan_each_time = true, .binary_results = true},
-    .browse_queue = {"SELECT due || '/' || id, value FROM txflow_queue WHERE queue = $1 AND (due, id) > ($2, $3) "
-                     "AND due <= $4 ORDER BY due, id LIMIT 100",
+    .read_queue = {"SELECT due || '/' || id, key, value, headers FROM "
+                   "  (SELECT *, sum(coalesce(length(value), 0)) OVER (ORDER BY due = 0, due, id "
+                   "     ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before FROM "
+                   "    ((SELECT * FROM (SELECT * FROM txflow_queue WHERE queue = $1 AND due > 0 AND due <= " NOW_MS
+                   "        ORDER BY due, id LIMIT (SELECT $2::bigint)) delayed LIMIT $2) "
+                   "     UNION ALL (SELECT * FROM (SELECT * FROM txflow_queue WHERE queue = $1 AND due = 0 "
+                   "        ORDER BY id LIMIT (SELECT $2::bigint)) plain LIMIT $2)) due_now) next "
+                   "WHERE coalesce(before, 0) < $3 ORDER BY due = 0, due, id LIMIT $2",
+                   "ttt", .plan_each_time = true, .binary_results = true},
+    .browse_queue = {"SELECT due || '/' || id, value FROM (SELECT * FROM txflow_queue "
+                     "  WHERE queue = $1 AND (due, id) > ($2, $3) AND due <= $4 "
+                     "  ORDER BY due, id LIMIT (SELECT 100)) next ORDER BY due, id LIMIT 100",
                      "tttt", .plan_each_time = true, .binary_results = true},
-    .dequeue = {"DELETE FROM txflow_queue WHERE queue = $1 AND due = $2 "
-                "AND id = ANY (ARRAY(SELECT encode(id, 'escape')::bigint FROM unnest($3::bytea[]) id))",
+    /* One range of the index. IS TRUE makes the list a hash table, where a join or ANY might search it for each row. */
+    .dequeue = {"WITH taken AS (SELECT encode(id, 'escape')::bigint AS id FROM unnest((SELECT $3::bytea[])) id) "
+                "DELETE FROM txflow_queue WHERE queue = $1 AND due = $2 "
+                "AND id BETWEEN (SELECT min(id) FROM taken) AND (SELECT max(id) FROM taken) "
+                "AND (id IN (SELECT id FROM taken)) IS TRUE",
                 "ttl", .plan_each_time = true},
-    .queue_span = {"SELECT least((SELECT min(id) FROM txflow_queue WHERE queue = $1 AND due = 0), min(id)), "
-                   "  greatest((SELECT max(id) FROM txflow_queue WHERE queue = $1 AND due = 0), max(id)) "
-                   "FROM txflow_queue WHERE queue = $1 AND due > 0 AND due <= " NOW_MS,
+    .queue_span = {"WITH plain AS NOT MATERIALIZED (SELECT id FROM txflow_queue WHERE queue = $1 AND due = 0) "
+                   "SELECT least(min(id), "
+                   "    (SELECT id FROM (SELECT id FROM plain ORDER BY id LIMIT (SELECT 1)) a LIMIT 1)), "
+                   "  greatest(max(id), "
+                   "    (SELECT id FROM (SELECT id FROM plain ORDER BY id DESC LIMIT (SELECT 1)) z LIMIT 1)) "
+                   "FROM txflow_queue WHERE queue = $1 AND due > (SELECT 0) AND due <= (SELECT " NOW_MS ")",
                    "t", .plan_each_time = true},
 
     .plan_append = {"INSERT INTO txflow_file AS f VALUES ($1, $2, $3, $4) ON CONFLICT (flow, path) DO UPDATE "
