@@ -2,9 +2,9 @@
 
 import signal
 
-import pytest
 from kinds import Kind
 from moments import Moment, kafka_sent, sends_output
+from variants import variants
 
 from testbed.proxies import PostgresFrame, Verdict
 
@@ -22,7 +22,7 @@ def is_deadly_output(frame):
     return sends_output(frame) and kafka_sent("Produce", DEADLY_KEY.encode())(frame)
 
 
-@pytest.mark.parametrize("kind", [Kind.PROCESS, Kind.SQL_RELAY, Kind.TRANSFORM])
+@variants("kind", [Kind.PROCESS, Kind.SQL_RELAY, Kind.TRANSFORM], quick=[Kind.SQL_RELAY])
 def test_it_becomes_a_dead_letter_and_its_neighbours_commit_once(rig, kind):
     trial = rig.trial(kind, keys="failure: dead-letter")
     trial.drain()

@@ -4,9 +4,9 @@ import time
 from functools import partial
 
 import moments
-import pytest
 from kinds import Kind
 from moments import OUTPUT_TOPIC, Moment, kafka_answered, kafka_sent, sql_answered, sql_sent
+from variants import variants
 
 from testbed.proxies import Verdict
 
@@ -62,11 +62,11 @@ def kill_at_start(moment, trial):
     trial.audit()
 
 
-@pytest.mark.parametrize("kind", Kind)
+@variants("kind", Kind, quick=[Kind.RELAY, Kind.PROCESS, Kind.TRANSFORM])
 def test_a_kill_at_each_step_of_a_commit(rig, kind):
     rig.side_by_side(kind, {name: partial(kill_at_work, name, moment) for name, moment in AT_WORK[kind].items()})
 
 
-@pytest.mark.parametrize("kind", Kind)
+@variants("kind", Kind, quick=[Kind.RELAY, Kind.SQL_RELAY])
 def test_a_kill_at_each_step_of_a_claim(rig, kind):
     rig.side_by_side(kind, {name: partial(kill_at_start, moment) for name, moment in moments.CLAIMS[kind].items()})

@@ -8,6 +8,7 @@ import moments
 import pytest
 from kinds import Kind
 from moments import kafka_sent, sends_output
+from variants import variants
 
 from testbed.proxies import Verdict
 
@@ -35,7 +36,7 @@ def lose(name, moment, verdict, trial):
     trial.finish(instance.txflow)
 
 
-@pytest.mark.parametrize("kind", Kind)
+@variants("kind", Kind, quick=[Kind.PROCESS, Kind.TRANSFORM])
 def test_a_commit_or_its_reply_is_lost(rig, kind):
     losses = KAFKA_LOSSES | (DATABASE_LOSSES if kind.writes_rows else {})
     rig.side_by_side(kind, {name: partial(lose, name, *loss) for name, loss in losses.items()})
@@ -81,7 +82,7 @@ class Tear:
             return Verdict.CUT
 
 
-@pytest.mark.parametrize("kind", [Kind.RELAY, Kind.PROCESS, Kind.TRANSFORM])
+@variants("kind", [Kind.RELAY, Kind.PROCESS, Kind.TRANSFORM], quick=[Kind.TRANSFORM])
 def test_a_delayed_end_txn_does_not_tear_the_next_transaction(rig, kind):
     trial = rig.trial(kind, keys="workers: 1")
     victim = trial.watch()

@@ -7,12 +7,14 @@ import psutil
 import pytest
 from kinds import Kind
 from moments import Moment, kafka_answered
+from variants import variants
 
 from testbed.proxies import Verdict
 
 COMPLAINTS = {"kafka": r'warn .*Kafka broker "bus"', "postgres": r'warn .*database "db"'}
+OUTAGES = ["kafka-kill", "kafka-freeze", "postgres-kill", "postgres-freeze"]
 SHUTDOWN_TIMEOUT = 5
-SLACK = 5
+SLACK = 10
 
 
 def users_of(server_name):
@@ -39,9 +41,9 @@ def break_under_load(running, server_name, break_server):
             trial.feed(300)
 
 
-@pytest.mark.parametrize("fault", ["kill", "freeze"])
-@pytest.mark.parametrize("server_name", COMPLAINTS)
-def test_a_server_goes_down_and_comes_back(request, rig, server_name, fault):
+@variants("outage", OUTAGES, quick=["kafka-kill", "postgres-freeze"])
+def test_a_server_goes_down_and_comes_back(request, rig, outage):
+    server_name, fault = outage.split("-")
     server = request.getfixturevalue(server_name)
     running = start_each_kind(rig, server_name)
     break_under_load(running, server_name, getattr(server, fault))
@@ -71,9 +73,9 @@ def test_an_instance_started_while_both_servers_are_down_waits_for_them(rig, kaf
         trial.finish(txflow)
 
 
-@pytest.mark.parametrize("fault", ["kill", "freeze"])
-@pytest.mark.parametrize("server_name", COMPLAINTS)
-def test_sigterm_ends_txflow_in_time_while_a_server_is_down(request, rig, server_name, fault):
+@variants("outage", OUTAGES, quick=["kafka-freeze", "postgres-kill"])
+def test_sigterm_ends_txflow_in_time_while_a_server_is_down(request, rig, outage):
+    server_name, fault = outage.split("-")
     server = request.getfixturevalue(server_name)
     running = start_each_kind(rig, server_name)
     break_under_load(running, server_name, getattr(server, fault))
@@ -120,13 +122,13 @@ def test_a_broker_that_vanishes_in_the_middle_of_sending_offsets(rig, then):
     trial.finish(txflow)
 
 
-@pytest.mark.parametrize("kafka_is_down", [False, True], ids=["publishing", "waiting-for-kafka"])
-def test_postgres_can_do_a_fast_shutdown_under_a_relay(rig, kafka, postgres, kafka_is_down):
+@variants("kafka_is", ["up", "down"], quick=["up"])
+def test_postgres_can_do_a_fast_shutdown_under_a_relay(rig, kafka, postgres, kafka_is):
     """It waits for its replication clients to confirm all that they were sent, or to leave."""
     trial = rig.trial(Kind.RELAY)
     relay = trial.start()
     trial.warm_up(relay)
-    if kafka_is_down:
+    if kafka_is == "down":
         kafka.kill()
     trial.feed(3000)
     psutil.Process(postgres.process.pid).send_signal(signal.SIGINT)

@@ -10,6 +10,7 @@ import pytest
 from kinds import Kind
 from moments import Moment, sql_sent
 from trial import insert_rows
+from variants import variants
 from versions import on_each_postgres_in_long_runs
 
 from testbed.waiting import wait_for
@@ -142,7 +143,7 @@ def test_kills_inside_a_transaction_larger_than_a_batch(rig, kind, written_by):
     trial.audit()
 
 
-@each_outbox_kind
+@variants("kind", [Kind.RELAY, Kind.SQL_RELAY], quick=[Kind.RELAY])
 def test_kills_in_a_backlog_that_is_read_through_sql(rig, kind):
     trial = rig.trial(kind, batch=1000)
     trial.drain()
@@ -174,7 +175,7 @@ def test_a_slot_made_by_someone_else_is_read_from_where_it_stands(rig):
     trial.audit()
 
 
-@each_outbox_kind
+@variants("kind", [Kind.RELAY, Kind.SQL_RELAY], quick=[Kind.RELAY])
 def test_the_slot_of_an_idle_outbox_lets_go_of_the_wal(rig, kind):
     trial = rig.trial(kind)
     txflow = trial.start()

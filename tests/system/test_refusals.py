@@ -9,6 +9,7 @@ from confluent_kafka import Consumer, TopicPartition
 from kinds import Kind
 from moments import kafka_sent
 from trial import INSERT, PARTITIONS
+from variants import variants
 
 from testbed.proxies import Verdict
 from testbed.waiting import wait_for
@@ -84,7 +85,7 @@ def test_a_lost_marker(rig, kafka, kind):
     assert_refuses(trial, "marker on the state topic is missing")
 
 
-@pytest.mark.parametrize("kind", [Kind.RELAY, Kind.PROCESS])
+@variants("kind", [Kind.RELAY, Kind.PROCESS], quick=[Kind.RELAY])
 def test_a_marker_lost_while_running_repeats_nothing(rig, kafka, kind):
     trial = after_a_run(rig, kind)
     txflow = trial.start()
