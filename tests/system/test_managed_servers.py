@@ -180,6 +180,7 @@ def test_check_names_what_a_principal_that_can_only_look_lacks(world):
         'DescribeConfigs on topic "invoices-dlt"',
         'Create on topics that start with "state-"',
         'Write on transactional ids that start with "id-"',
+        'Write on transactional ids that start with "state-"',
     }
     assert 'topic "invoices-dlt" does not exist' in found
     world.start(file).wait_for_log("authorization failed.*check --connect")
