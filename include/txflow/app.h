@@ -40,8 +40,8 @@ TXF_API txf_status txf_app_open_text(txf_app **out, const char *yaml, txf_error 
 /** The same as txf_app_open(), but it connects to nothing until it is used. */
 TXF_API txf_status txf_app_load(txf_app **out, const char *path, txf_error *error);
 
-/** Publishes what has committed, for up to 10 s, and frees the app. No other call on it may be in progress, and no
- *  transaction open. `app` may be NULL. */
+/** Publishes what has committed, for up to 10 s, and frees the app. No other call on it may be in progress. If
+ *  transactions are open, that happens when the last one ends. `app` may be NULL. */
 TXF_API void txf_app_free(txf_app *app);
 
 /** Waits until the output of the program's committed transactions is on its brokers. TXF_OUTAGE means that the time

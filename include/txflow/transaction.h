@@ -4,8 +4,8 @@
  * commit, so only the last result needs a check. A NULL transaction, as a failed txf_begin() leaves, is refused.
  *
  * A transaction is a handle, and belongs to no thread, but only one thread at a time may use it and those begun inside
- * it. Calls copy what they are given. What they give back lives until the outermost transaction ends or, in a handler,
- * until that returns. `error` and `options` may be NULL. */
+ * it. Calls copy what they are given. What they give back lives until the scope ends; if that has joined or nested,
+ * until its outer does; and in a handler, until that returns. `error` and `options` may be NULL. */
 #ifndef TXFLOW_TRANSACTION_H
 #define TXFLOW_TRANSACTION_H
 
@@ -32,7 +32,8 @@ typedef struct txf_transaction_options {
     txf_propagation propagation;
     const char *uses;   /**< The names of its resources, separated by spaces. Defaults to all in the file. */
     bool ordered;       /**< They commit one after another, in the order of `uses`, and not atomically. */
-    int64_t timeout_ms; /**< After it, calls fail with the code "timeout", even one that is waiting. 0 is none. */
+    int64_t timeout_ms; /**< After it, calls fail with the code "timeout", even one that is waiting. 0 is none.
+                             PostgreSQL also frees an idle one's locks; SQLite's stays until it is ended. */
     int reruns;         /**< How often txf_transact() runs the work again after TXF_RERUN. */
 } txf_transaction_options;
 

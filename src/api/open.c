@@ -44,7 +44,9 @@ txf_status txf_app_open_text(txf_app **out, const char *yaml, txf_error *error) 
 }
 
 void txf_app_free(txf_app *app) {
-    if (!app || !txf_crew_dismiss(app->crew)) /* Threads that have not stopped still use it. */
+    if (!app || txf_pool_abandon(app->pool))
+        return;
+    if (!txf_crew_dismiss(app->crew)) /* Threads that have not stopped still use it. */
         return;
     txf_pool_free(app->pool);
     txf_file_free(&app->file);

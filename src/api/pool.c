@@ -35,6 +35,17 @@ void txf_pool_free(txf_pool *pool) {
     free(pool);
 }
 
+bool txf_pool_abandon(txf_pool *pool) {
+    pthread_mutex_lock(&pool->mutex);
+    bool in_use = pool->abandoned = pool->open_handles > 0;
+    pthread_mutex_unlock(&pool->mutex);
+    return in_use;
+}
+
+txf_status txf_fail_timeout(txf_error *error) {
+    return txf_fail_coded(error, TXF_FAILED, "timeout", "the transaction has run past its timeout");
+}
+
 /* All of a database's plans share its journals, and so must know every one. */
 static txf_status join_journals(const txf_flow *program, txf_plan *plan, txf_error *error) {
     for (size_t i = 0; i < program->plans.count; i++) {
@@ -87,12 +98,16 @@ static txf_status find_recipe(txf_app *app, const txf_uses *uses, bool ordered, 
 }
 
 /* Leaves *out NULL if there is room for a new one. At the limit it gives one of another recipe, to make room. */
-static txf_status reserve(txf_app *app, const txf_recipe *recipe, txf_pooled **out, txf_error *error) {
+static txf_status reserve(txf_app *app, const txf_recipe *recipe, txf_time timeout, txf_pooled **out,
+                          txf_error *error) {
     txf_pool *pool = app->pool;
     const txf_program_rules *rules = &app->file.program;
-    struct timespec deadline = txf_deadline_after(rules->max_wait);
+    bool times_out = timeout && timeout < rules->max_wait;
+    struct timespec deadline = txf_deadline_after(times_out ? timeout : rules->max_wait);
     while (!pool->idle && pool->count == rules->max_open) {
         if (pthread_cond_timedwait(&pool->returned, &pool->mutex, &deadline) && !pool->idle) {
+            if (times_out)
+                return txf_fail_timeout(error);
             txf_error_set(error, TXF_BLOCKED, "busy", "all %" PRId64 " transactions are in use", rules->max_open);
             txf_error_hint(error, "Raise transactions.max_open to cover every thread and its inner transactions.");
             return TXF_BLOCKED;
@@ -108,14 +123,15 @@ static txf_status reserve(txf_app *app, const txf_recipe *recipe, txf_pooled **o
     return TXF_OK;
 }
 
-txf_status txf_pool_take(txf_app *app, const txf_uses *uses, bool ordered, txf_pooled **out, txf_error *error) {
+txf_status txf_pool_take(txf_app *app, const txf_uses *uses, bool ordered, txf_time timeout, txf_pooled **out,
+                         txf_error *error) {
     TXF_RETURN_ON_ERROR(txf_crew_check_program(app->crew, error));
     const txf_recipe *recipe;
     txf_pooled *pooled = NULL;
     pthread_mutex_lock(&app->pool->mutex);
     txf_status status = find_recipe(app, uses, ordered, &recipe, error);
     if (status == TXF_OK)
-        status = reserve(app, recipe, &pooled, error);
+        status = reserve(app, recipe, timeout, &pooled, error);
     pthread_mutex_unlock(&app->pool->mutex);
     TXF_RETURN_ON_ERROR(status);
     if (!pooled || pooled->recipe != recipe) {

@@ -32,14 +32,21 @@ typedef struct txf_pool {
     txf_texts statements, paths;
     /* Handles that have ended. They wait their turn, so that one that is used again is seen to have ended. */
     struct txf_begun *oldest_handle, *newest_handle;
-    size_t handle_count;
+    size_t handle_count, open_handles;
+    bool abandoned; /* The last handle to end frees the app. */
 } txf_pool;
 
 txf_pool *txf_pool_new(void);
 void txf_pool_free(txf_pool *pool);
 
-/* Gives a transaction that is open. */
-txf_status txf_pool_take(txf_app *app, const txf_uses *uses, bool ordered, txf_pooled **out, txf_error *error);
+/* True if handles are open. */
+bool txf_pool_abandon(txf_pool *pool);
+
+txf_status txf_fail_timeout(txf_error *error);
+
+/* Gives a transaction that is open. A `timeout` that is not 0 may shorten the wait for one. */
+txf_status txf_pool_take(txf_app *app, const txf_uses *uses, bool ordered, txf_time timeout, txf_pooled **out,
+                         txf_error *error);
 void txf_pool_return(txf_app *app, txf_pooled *pooled);
 
 #endif

@@ -13,7 +13,7 @@ void txf_scope_init(txf_transaction *scope, txf_scope_kind kind, txf_app *app, t
     scope->error.status = TXF_OK;
 }
 
-static bool is_overdue(const txf_transaction *scope) {
+bool txf_scope_is_overdue(const txf_transaction *scope) {
     return scope->txn && scope->txn->deadline != TXF_NEVER && txf_now(&scope->app->file.host) > scope->txn->deadline;
 }
 
@@ -23,8 +23,8 @@ txf_status txf_scope_keep(txf_transaction *scope, txf_status status, const txf_e
     txf_error *stuck = &scope->unit->error;
     if (status == TXF_OK || stuck->status != TXF_OK)
         return stuck->status;
-    if (is_overdue(scope)) /* Whatever the database made of it. */
-        return txf_fail_coded(stuck, TXF_FAILED, "timeout", "the transaction has run past its timeout");
+    if (txf_scope_is_overdue(scope)) /* Whatever the database made of it. */
+        return txf_fail_timeout(stuck);
     *stuck = *error;
     if (stuck->culprit == TXF_NO_CULPRIT && scope->txn && !stuck->place[0]) /* SQL that has waited may be anyone's. */
         stuck->culprit = scope->txn->message;
@@ -91,7 +91,7 @@ txf_status txf_scope_check(txf_transaction *scope) {
         return txf_scope_refuse(scope, "a transaction was used while one that was begun inside it was open");
     txf_error error;
     txf_status status = scope->txn ? txf_txn_check_loans(scope->txn, NULL, &error) : TXF_OK;
-    if (status == TXF_OK && is_overdue(scope))
+    if (status == TXF_OK && txf_scope_is_overdue(scope))
         status = txf_fail(&error, TXF_FAILED, "overdue");
     return txf_scope_keep(scope, status, &error);
 }

@@ -39,6 +39,7 @@ struct txf_transaction {
 /* Fills only what every scope has. */
 void txf_scope_init(txf_transaction *scope, txf_scope_kind kind, txf_app *app, txf_txn *txn, const txf_uses *uses);
 
+bool txf_scope_is_overdue(const txf_transaction *scope);
 txf_status txf_scope_check(txf_transaction *scope);
 
 /* What each call starts with. Unless it gives TXF_OK, the call does nothing. */

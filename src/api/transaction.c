@@ -9,8 +9,8 @@ enum { HANDLES_IN_WAITING = 64 };
 typedef struct txf_begun {
     txf_transaction scope;
     struct txf_begun *next;
-    txf_uses uses;    /* A bare scope's, */
-    txf_arena memory; /* and its results. */
+    txf_uses uses;
+    txf_arena memory; /* Results that no open transaction holds. */
     txf_mark mark;
     bool was_eager;
 } txf_begun;
@@ -24,17 +24,23 @@ static txf_begun *take_handle(txf_pool *pool) {
     } else {
         handle = txf_arena_zeroed(&pool->arena, sizeof *handle);
     }
+    pool->open_handles++;
     pthread_mutex_unlock(&pool->mutex);
     return handle;
 }
 
-static void return_handle(txf_pool *pool, txf_begun *handle) {
+/* The app may be gone afterwards. */
+static void return_handle(txf_app *app, txf_begun *handle) {
+    txf_pool *pool = app->pool;
     handle->scope.kind = TXF_SCOPE_ENDED;
     txf_arena_free(&handle->memory);
     pthread_mutex_lock(&pool->mutex);
     *(pool->handle_count++ ? &pool->newest_handle->next : &pool->oldest_handle) = handle;
     pool->newest_handle = handle;
+    bool is_last = --pool->open_handles == 0 && pool->abandoned;
     pthread_mutex_unlock(&pool->mutex);
+    if (is_last)
+        txf_app_free(app);
 }
 
 txf_arena *txf_scope_memory(txf_transaction *scope) {
@@ -74,15 +80,15 @@ static txf_status check_subset(const txf_uses *wanted, const txf_uses *outer, tx
 
 static txf_status open_own(txf_begun *handle, const txf_transaction_options *options, txf_error *error) {
     txf_transaction *scope = &handle->scope;
-    txf_time began = txf_now(&scope->app->file.host);
+    txf_time timeout = TXF_MIN(options->timeout_ms, INT32_MAX - 1000) * TXF_MILLISECOND;
+    txf_time deadline = timeout ? txf_now(&scope->app->file.host) + timeout : TXF_NEVER;
     txf_pooled *pooled;
-    TXF_RETURN_ON_ERROR(txf_pool_take(scope->app, &handle->uses, options->ordered, &pooled, error));
+    TXF_RETURN_ON_ERROR(txf_pool_take(scope->app, &handle->uses, options->ordered, timeout, &pooled, error));
     txf_txn *txn = scope->txn = &pooled->txn;
     txn->outer = NULL;
     for (const txf_transaction *outer = scope->outer; outer && !txn->outer; outer = outer->outer)
         txn->outer = outer->txn;
-    if (options->timeout_ms)
-        txn->deadline = began + TXF_MIN(options->timeout_ms, INT32_MAX - 1000) * TXF_MILLISECOND;
+    txn->deadline = deadline;
     /* The first needs each statement limited, and the second all errors known before the first commit. */
     txn->eager = options->timeout_ms || options->ordered;
     return TXF_OK;
@@ -158,24 +164,41 @@ txf_status txf_begin(txf_transaction **out, txf_app *app, txf_transaction *outer
             outer->inner = *out;
         return TXF_OK;
     }
-    return_handle(app->pool, handle);
     if (strcmp(cause.code, TXF_MISUSE) == 0)
         txf_scope_keep(outer, status, &cause);
-    return report(app, status, &cause, error);
+    report(app, status, &cause, error);
+    return_handle(app, handle);
+    return status;
 }
 
+static txf_status commit_or_undo(txf_transaction *scope) {
+    bool commits = scope->error.status == TXF_OK;
+    txf_convoy *convoy = ((txf_pooled *)scope->txn)->recipe->convoy;
+    txf_status outcome = convoy && commits ? txf_convoy_commit(convoy, scope->txn, &scope->error)
+                                           : txf_txn_end(scope->txn, scope->error.status, &scope->error);
+    if (outcome != TXF_OK && strcmp(scope->error.code, TXF_PARTIAL_COMMIT) == 0)
+        return TXF_PARTIAL;
+    return commits && outcome == TXF_FAILED && txf_scope_is_overdue(scope) ? txf_fail_timeout(&scope->error) : outcome;
+}
+
+/* The hooks run once it is back in the pool, so that they can begin another. They may still read its results. */
 static txf_status end_own(txf_transaction *scope, bool commits) {
+    txf_txn *txn = scope->txn;
     txf_status status = scope->error.status;
     if (status == TXF_OK && !commits)
         txf_error_set(&scope->error, TXF_FAILED, "", "rolled back");
-    scope->kind = TXF_SCOPE_ENDED; /* For the hooks. */
-    txf_convoy *convoy = ((txf_pooled *)scope->txn)->recipe->convoy;
-    txf_status outcome = convoy && scope->error.status == TXF_OK
-                             ? txf_convoy_commit(convoy, scope->txn, &scope->error)
-                             : txf_txn_end(scope->txn, scope->error.status, &scope->error);
-    txf_pool_return(scope->app, (txf_pooled *)scope->txn);
-    if (outcome != TXF_OK && strcmp(scope->error.code, TXF_PARTIAL_COMMIT) == 0)
-        return TXF_PARTIAL;
+    size_t count = txn->hooks.count;
+    const txf_hook *hooks = count ? txf_arena_clone(&txn->arena, txn->hooks.items, count * sizeof *hooks) : NULL;
+    txn->hooks.count = 0;
+    txf_status outcome = commit_or_undo(scope);
+    if (count) {
+        ((txf_begun *)scope)->memory = txn->arena;
+        txn->arena = (txf_arena){0};
+    }
+    txf_pool_return(scope->app, (txf_pooled *)txn);
+    scope->kind = TXF_SCOPE_ENDED;
+    for (size_t i = 0; i < count; i++)
+        hooks[i].run(outcome, hooks[i].argument);
     return commits ? outcome : status;
 }
 
@@ -200,7 +223,13 @@ static txf_status end_nested(txf_begun *handle, bool commits) {
     bool keeps = commits && status == TXF_OK;
     if (keeps)
         hand_duties_out(scope);
-    if (txf_txn_return_to(txn, &handle->mark, !keeps, &error) == TXF_OK)
+    /* Its hooks may run now, and can use neither scope. */
+    scope->kind = TXF_SCOPE_ENDED;
+    scope->in_callback = true;
+    scope->outer->inner = scope;
+    txf_status returned = txf_txn_return_to(txn, &handle->mark, !keeps, &error);
+    scope->outer->inner = NULL;
+    if (returned == TXF_OK)
         return status;
     scope->error = error;
     return txf_scope_keep(scope->outer, error.status, &error);
@@ -224,15 +253,21 @@ static txf_status end(txf_transaction *scope, bool commits, txf_error *error) {
                         : scope->kind == TXF_SCOPE_JOINED ? end_joined(scope, commits)
                                                           : scope->error.status;
     report(app, status, &scope->unit->error, error);
-    return_handle(app->pool, (txf_begun *)scope);
+    return_handle(app, (txf_begun *)scope);
     return status;
+}
+
+static bool awaits_callback(const txf_transaction *scope) {
+    while (scope && !scope->in_callback)
+        scope = scope->inner;
+    return scope;
 }
 
 static txf_status check_endable(txf_transaction *scope, txf_error *error) {
     txf_error cause;
-    if (scope && scope->kind && !scope->in_callback)
+    if (scope && scope->kind && !awaits_callback(scope))
         return TXF_OK;
-    refuse(&cause, scope && scope->kind ? "a function that is given a transaction must not end it"
+    refuse(&cause, scope && scope->kind ? "a function that runs in a transaction must not end it"
                    : scope              ? "the transaction has ended already"
                                         : "the transaction is NULL");
     txf_scope_keep(scope, TXF_INVALID, &cause);

@@ -1,6 +1,7 @@
 #include "message/number.h"
 
 #include <float.h>
+#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,11 +21,14 @@ txf_bytes txf_number_format(double real, txf_arena *arena) {
     if (fabs(real) < 1e15 && real == (double)(int64_t)real) /* 10 / 2 is 5, which an integer column takes. */
         return txf_arena_integer(arena, (int64_t)real);
     char text[32];
-    for (int digits = DBL_DIG;; digits++) {
-        snprintf(text, sizeof text, "%.*g", digits, real);
-        if (strtod(text, NULL) == real)
-            return txf_arena_copy(arena, txf_bytes_of(text));
-    }
+    /* A program's own thread comes here, for a query's result. This locale costs no allocation. */
+    locale_t callers = uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
+    int digits = DBL_DIG;
+    do
+        snprintf(text, sizeof text, "%.*g", digits++, real);
+    while (strtod(text, NULL) != real);
+    freelocale(uselocale(callers));
+    return txf_arena_copy(arena, txf_bytes_of(text));
 }
 
 static int significant_digits(txf_bytes text) {

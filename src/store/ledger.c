@@ -91,7 +91,11 @@ static txf_status claim_all(ledger *self, txf_input *input, txf_arena *arena, tx
         char id[TXF_UUID_SIZE];
         txf_uuid(self->resource->host, id);
         txf_bytes arguments[] = {self->flow, txf_bytes_of(self->plan->sinks[i].broker->name), txf_bytes_of(id)};
-        TXF_RETURN_ON_ERROR(txf_db_query(self->db, &self->db->dialect->create_head, arguments, NULL, arena, error));
+        txf_rows head = {0};
+        if (self->plan->of_program) /* Creating takes SQLite's lock, which this very thread may hold. */
+            TXF_RETURN_ON_ERROR(txf_db_query(self->db, &self->db->dialect->read_head, arguments, &head, arena, error));
+        if (head.count == 0)
+            TXF_RETURN_ON_ERROR(txf_db_query(self->db, &self->db->dialect->create_head, arguments, NULL, arena, error));
     }
     for (size_t i = 0; input && i < input->lane_count; i++)
         TXF_RETURN_ON_ERROR(claim_lane(self, &input->lanes[i], arena, error));
