@@ -11,7 +11,8 @@ _Thread_local txf_error last;
 static sigset_t go_on;
 
 void fail(const char *file, int line, const char *claim) {
-    fprintf(stderr, "%s:%d: expected %s\nlast error: %d [%s] %s\n", file, line, claim, last.status, last.code, last.message);
+    fprintf(stderr, "%s:%d: expected %s\nlast error: %d [%s] %s\n", file, line, claim, last.status, last.code,
+            last.message);
     _exit(1);
 }
 
@@ -21,13 +22,17 @@ txf_transaction *begin_with(txf_transaction *outer, const txf_transaction_option
     return transaction;
 }
 
-txf_transaction *begin(void) { return begin_with(NULL, NULL); }
+txf_transaction *begin(void) {
+    return begin_with(NULL, NULL);
+}
 
 txf_transaction *inside(txf_transaction *outer, txf_propagation propagation) {
     return begin_with(outer, OPTIONS(propagation));
 }
 
-txf_status commit(txf_transaction *transaction) { return txf_commit(transaction, &last); }
+txf_status commit(txf_transaction *transaction) {
+    return txf_commit(transaction, &last);
+}
 
 static txf_status noted(const txf_transaction *transaction, txf_status status) {
     const txf_error *error = txf_transaction_error(transaction);
@@ -43,7 +48,8 @@ txf_status sql(txf_transaction *transaction, const char *text) {
 txf_status insert(txf_transaction *transaction, int n) {
     char text[16];
     snprintf(text, sizeof text, "%d", n);
-    return noted(transaction, txf_sql(transaction, NULL, "INSERT INTO t (n) VALUES ($1)", TXF_VALUES(txf_bytes_of(text))));
+    return noted(transaction,
+                 txf_sql(transaction, NULL, "INSERT INTO t (n) VALUES ($1)", TXF_VALUES(txf_bytes_of(text))));
 }
 
 txf_status emit(txf_transaction *transaction, int n) {
@@ -57,21 +63,30 @@ txf_status both(txf_transaction *transaction, int n) {
     return emit(transaction, n);
 }
 
-txf_status emit_number(txf_transaction *transaction, void *n) { return emit(transaction, *(int *)n); }
+txf_status emit_number(txf_transaction *transaction, void *n) {
+    return emit(transaction, *(int *)n);
+}
 
-txf_status both_number(txf_transaction *transaction, void *n) { return both(transaction, *(int *)n); }
+txf_status both_number(txf_transaction *transaction, void *n) {
+    return both(transaction, *(int *)n);
+}
 
 void pause_at(const char *place) {
     fprintf(stderr, "paused at %s\n", place);
     sigwait(&go_on, &(int){0});
 }
 
-void sleep_ms(int milliseconds) { usleep((useconds_t)milliseconds * 1000); }
+void sleep_ms(int milliseconds) {
+    usleep((useconds_t)milliseconds * 1000);
+}
 
-bool on_postgres(void) { return !getenv("SQLITE"); }
+bool on_postgres(void) {
+    return !getenv("SQLITE");
+}
 
 static const scenario *find(const char *name) {
-    const scenario *tables[] = {producer_scenarios, scope_scenarios, database_scenarios, connection_scenarios, misuse_scenarios};
+    const scenario *tables[] = {producer_scenarios, scope_scenarios, database_scenarios, connection_scenarios,
+                                misuse_scenarios};
     for (size_t i = 0; i < sizeof tables / sizeof(scenario *); i++)
         for (const scenario *each = tables[i]; each->name; each++)
             if (strcmp(each->name, name) == 0)

@@ -11,10 +11,12 @@ typedef struct scenario {
     void (*run)(void);
 } scenario;
 
-#define SCENARIO(function) {#function, function}
+#define SCENARIO(function)                                                                                             \
+    { #function, function }
 
 /* Each ends with an empty one. */
-extern const scenario producer_scenarios[], scope_scenarios[], database_scenarios[], connection_scenarios[], misuse_scenarios[];
+extern const scenario producer_scenarios[], scope_scenarios[], database_scenarios[], connection_scenarios[],
+    misuse_scenarios[];
 
 extern txf_app *app;
 extern const char *flow_file, *out_topic;

@@ -5,7 +5,8 @@
 #include <sqlite3.h>
 
 static void *borrow(txf_transaction *transaction) {
-    void *connection = on_postgres() ? (void *)txf_borrow_postgres(transaction, NULL) : txf_borrow_sqlite(transaction, NULL);
+    void *connection =
+        on_postgres() ? (void *)txf_borrow_postgres(transaction, NULL) : txf_borrow_sqlite(transaction, NULL);
     EXPECT(connection);
     return connection;
 }
@@ -58,7 +59,8 @@ static void borrowed_in_a_savepoint(void) {
 static void borrowers_statement_fails(void) {
     txf_transaction *transaction = begin();
     both(transaction, 9);
-    EXPECT(!execute(borrow(transaction), on_postgres() ? "INSERT INTO t (n) VALUES (-9)" : "INSERT OR ROLLBACK INTO t (n) VALUES (-9)"));
+    EXPECT(!execute(borrow(transaction),
+                    on_postgres() ? "INSERT INTO t (n) VALUES (-9)" : "INSERT OR ROLLBACK INTO t (n) VALUES (-9)"));
     EXPECT(commit(transaction) != TXF_OK && (!on_postgres() || strcmp(last.code, "23514") == 0));
     OK(txf_transact(app, NULL, NULL, both_number, &(int){1}, &last));
 }
@@ -77,7 +79,8 @@ static void borrower_ends_the_transaction(void) {
 
 static txf_status write_event(void *connection, const char *payload, const char *table) {
     txf_outbox_event event = {"order", txf_bytes_of("o'1"), txf_bytes_of(payload), .table = table};
-    return on_postgres() ? txf_write_outbox_postgres(connection, &event, &last) : txf_write_outbox_sqlite(connection, &event, &last);
+    return on_postgres() ? txf_write_outbox_postgres(connection, &event, &last)
+                         : txf_write_outbox_sqlite(connection, &event, &last);
 }
 
 static void own_outbox(void) {
@@ -99,6 +102,10 @@ static void own_outbox(void) {
 }
 
 const scenario connection_scenarios[] = {
-    SCENARIO(borrowed), SCENARIO(borrowed_in_a_savepoint), SCENARIO(borrowers_statement_fails),
-    SCENARIO(borrower_ends_the_transaction), SCENARIO(own_outbox), {0},
+    SCENARIO(borrowed),
+    SCENARIO(borrowed_in_a_savepoint),
+    SCENARIO(borrowers_statement_fails),
+    SCENARIO(borrower_ends_the_transaction),
+    SCENARIO(own_outbox),
+    {0},
 };

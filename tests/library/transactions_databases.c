@@ -6,9 +6,13 @@
 
 #define FAIL_AT_COMMIT "INSERT INTO cards VALUES (404)"
 
-static txf_status write_both(int n) { return txf_transact(app, NULL, NULL, both_number, &n, &last); }
+static txf_status write_both(int n) {
+    return txf_transact(app, NULL, NULL, both_number, &n, &last);
+}
 
-static void do_nothing(void) { pause_at("start"); }
+static void do_nothing(void) {
+    pause_at("start");
+}
 
 static void send_refused(void) {
     static char big[2 << 20];
@@ -30,7 +34,8 @@ static void timeout_in_a_statement(void) {
     OK(write_both(1));
     txf_transaction *transaction = begin_with(NULL, OPTIONS(.timeout_ms = 500));
     both(transaction, 9);
-    FAILS(sql(transaction, "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n FROM r) SELECT count(*) FROM r"), TXF_FAILED, "timeout");
+    FAILS(sql(transaction, "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n FROM r) SELECT count(*) FROM r"),
+          TXF_FAILED, "timeout");
     FAILS(commit(transaction), TXF_FAILED, "timeout");
     OK(write_both(2));
 }
@@ -109,7 +114,9 @@ static void connection_lost_while_idle(void) {
     OK(write_both(2));
 }
 
-static void keep_outcome(txf_status outcome, void *kept) { *(txf_status *)kept = outcome; }
+static void keep_outcome(txf_status outcome, void *kept) {
+    *(txf_status *)kept = outcome;
+}
 
 static txf_transaction *begin_ordered(const char *order, int n, txf_status *outcome) {
     txf_transaction *transaction = begin_with(NULL, OPTIONS(.uses = order, .ordered = true));
@@ -157,7 +164,8 @@ static void *write_many(void *first) {
     bool alone = getenv("KAFKA_ALONE");
     for (int n = *(int *)first; n < *(int *)first + EACH; n++) {
         txf_transaction *transaction = begin();
-        OK(txf_transact(app, transaction, OPTIONS(n % 2 ? TXF_NESTED : TXF_REQUIRED), alone ? emit_number : both_number, &n, &last));
+        OK(txf_transact(app, transaction, OPTIONS(n % 2 ? TXF_NESTED : TXF_REQUIRED), alone ? emit_number : both_number,
+                        &n, &last));
         OK(n % 5 ? commit(transaction) : txf_rollback(transaction));
     }
     return NULL;
@@ -181,9 +189,11 @@ static void query_results(void) {
     OK(txf_query(transaction, &result, "db", "INSERT INTO t (n) VALUES (1), (2)", 0, NULL));
     EXPECT(result.affected == 2 && result.rows == 0);
     txf_bytes text = txf_bytes_of("'; DROP TABLE t; --");
-    OK(txf_query(transaction, &result, NULL, "SELECT n, CAST($2 AS text) AS said, CAST($1 AS text) FROM t ORDER BY n", TXF_VALUES({0}, text)));
+    OK(txf_query(transaction, &result, NULL, "SELECT n, CAST($2 AS text) AS said, CAST($1 AS text) FROM t ORDER BY n",
+                 TXF_VALUES({0}, text)));
     EXPECT(result.rows == 2 && result.columns == 3 && strcmp(result.names[1].data, "said") == 0);
-    EXPECT(strcmp(result.cells[3].data, "2") == 0 && strcmp(result.cells[4].data, text.data) == 0 && !result.cells[5].data);
+    EXPECT(strcmp(result.cells[3].data, "2") == 0 && strcmp(result.cells[4].data, text.data) == 0 &&
+           !result.cells[5].data);
     emit(transaction, 1);
     emit(transaction, 2);
     OK(commit(transaction));
@@ -193,7 +203,8 @@ static void decimal_comma(void) {
     EXPECT(*localeconv()->decimal_point == ',');
     txf_transaction *transaction = begin();
     txf_result result;
-    OK(txf_query(transaction, &result, NULL, "SELECT CAST($1 AS double precision) / 2", TXF_VALUES(txf_bytes_of("2.5"))));
+    OK(txf_query(transaction, &result, NULL, "SELECT CAST($1 AS double precision) / 2",
+                 TXF_VALUES(txf_bytes_of("2.5"))));
     EXPECT(strcmp(result.cells[0].data, "1.25") == 0);
     OK(commit(transaction));
     OK(txf_app_run(app, &(txf_run_options){.drain = true}, &last));
@@ -201,9 +212,22 @@ static void decimal_comma(void) {
 }
 
 const scenario database_scenarios[] = {
-    SCENARIO(do_nothing), SCENARIO(send_refused), SCENARIO(timeout_in_a_statement), SCENARIO(timeout_at_a_lock),
-    SCENARIO(timeout_while_idle), SCENARIO(timeout_ends_with_its_transaction), SCENARIO(hold_before_commit),
-    SCENARIO(commit_refused), SCENARIO(database_in_doubt), SCENARIO(commit_without_kafka), SCENARIO(connection_lost_while_idle),
-    SCENARIO(database_first), SCENARIO(kafka_first), SCENARIO(listen_and_store), SCENARIO(sixteen_threads),
-    SCENARIO(query_results), SCENARIO(decimal_comma), {0},
+    SCENARIO(do_nothing),
+    SCENARIO(send_refused),
+    SCENARIO(timeout_in_a_statement),
+    SCENARIO(timeout_at_a_lock),
+    SCENARIO(timeout_while_idle),
+    SCENARIO(timeout_ends_with_its_transaction),
+    SCENARIO(hold_before_commit),
+    SCENARIO(commit_refused),
+    SCENARIO(database_in_doubt),
+    SCENARIO(commit_without_kafka),
+    SCENARIO(connection_lost_while_idle),
+    SCENARIO(database_first),
+    SCENARIO(kafka_first),
+    SCENARIO(listen_and_store),
+    SCENARIO(sixteen_threads),
+    SCENARIO(query_results),
+    SCENARIO(decimal_comma),
+    {0},
 };

@@ -1,7 +1,9 @@
 /* Calls that break the headers' rules. Each gives an error, commits nothing, and leaves the app usable. */
 #include "transactions.h"
 
-static void still_works(void) { OK(txf_transact(app, NULL, NULL, both_number, &(int){1}, &last)); }
+static void still_works(void) {
+    OK(txf_transact(app, NULL, NULL, both_number, &(int){1}, &last));
+}
 
 static void null_and_ended_handles(void) {
     txf_transaction *ended = begin();
@@ -11,9 +13,12 @@ static void null_and_ended_handles(void) {
     for (int i = 0; i < 2; i++) {
         txf_transaction *handle = handles[i];
         MISUSE(commit(handle));
-        EXPECT(txf_rollback(handle) == TXF_INVALID && both(handle, 9) == TXF_INVALID && txf_set_rollback_only(handle) == TXF_INVALID);
-        EXPECT(txf_before_commit(handle, both_number, NULL) == TXF_INVALID && txf_after_completion(handle, NULL, NULL) == TXF_INVALID);
-        EXPECT(!txf_is_first(handle, NULL, txf_bytes_of("id")) && !txf_borrow_postgres(handle, NULL) && !txf_is_transactional(handle));
+        EXPECT(txf_rollback(handle) == TXF_INVALID && both(handle, 9) == TXF_INVALID &&
+               txf_set_rollback_only(handle) == TXF_INVALID);
+        EXPECT(txf_before_commit(handle, both_number, NULL) == TXF_INVALID &&
+               txf_after_completion(handle, NULL, NULL) == TXF_INVALID);
+        EXPECT(!txf_is_first(handle, NULL, txf_bytes_of("id")) && !txf_borrow_postgres(handle, NULL) &&
+               !txf_is_transactional(handle));
         EXPECT(txf_raise(handle, TXF_OK, NULL, "x") != TXF_OK);
         txf_keep_alive(handle);
     }
@@ -26,7 +31,8 @@ static void bad_options(void) {
     MISUSE(txf_begin(NULL, app, NULL, NULL, &last));
     MISUSE(txf_transact(NULL, NULL, NULL, both_number, &(int){9}, &last));
     MISUSE(txf_transact(app, NULL, NULL, NULL, NULL, &last));
-    const txf_transaction_options bad[] = {{(txf_propagation)99}, {.timeout_ms = -1}, {.uses = ""}, {.uses = "db absent"}};
+    const txf_transaction_options bad[] = {
+        {(txf_propagation)99}, {.timeout_ms = -1}, {.uses = ""}, {.uses = "db absent"}};
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) {
         EXPECT(txf_transact(app, NULL, &bad[i], both_number, &(int){9}, NULL) == TXF_INVALID);
         MISUSE(txf_transact(app, NULL, &bad[i], both_number, &(int){9}, &last));
@@ -118,6 +124,11 @@ static void too_many_statements(void) {
 }
 
 const scenario misuse_scenarios[] = {
-    SCENARIO(null_and_ended_handles), SCENARIO(bad_options), SCENARIO(bad_calls), SCENARIO(scopes_out_of_order),
-    SCENARIO(hook_ends_the_outer), SCENARIO(too_many_statements), {0},
+    SCENARIO(null_and_ended_handles),
+    SCENARIO(bad_options),
+    SCENARIO(bad_calls),
+    SCENARIO(scopes_out_of_order),
+    SCENARIO(hook_ends_the_outer),
+    SCENARIO(too_many_statements),
+    {0},
 };

@@ -4,7 +4,9 @@
 #include <dirent.h>
 #include <pthread.h>
 
-static txf_status send_alone(txf_app *sender, int n) { return txf_transact(sender, NULL, NULL, emit_number, &n, &last); }
+static txf_status send_alone(txf_app *sender, int n) {
+    return txf_transact(sender, NULL, NULL, emit_number, &n, &last);
+}
 
 static void three_in_turn(void) {
     for (int n = 1; n <= 3; n++)
@@ -82,7 +84,7 @@ static void kafka_in_doubt(void) {
     OK(send_alone(app, 2));
 }
 
-static int count_sockets(void) {
+static int count_descriptors(void) {
     DIR *folder = opendir("/proc/self/fd");
     EXPECT(folder);
     int count = 0;
@@ -93,15 +95,15 @@ static int count_sockets(void) {
 }
 
 static void free_while_lent(void) {
-    int before = count_sockets();
+    int before = count_descriptors();
     txf_transaction *lent = begin();
     OK(send_alone(app, 1));
-    EXPECT(count_sockets() > before);
+    EXPECT(count_descriptors() > before);
     txf_app_free(app);
     app = NULL;
     emit(lent, 2);
     OK(commit(lent));
-    EXPECT(count_sockets() == before);
+    EXPECT(count_descriptors() == before);
 }
 
 static txf_status send_and_return(txf_transaction *transaction, void *result) {
@@ -124,7 +126,8 @@ static void callback_fails(void) {
 
 static void every_result_rolls_back(void) {
     for (int result = -1; result <= TXF_PARTIAL + 1; result++) {
-        txf_status status = result ? txf_transact(app, NULL, NULL, send_and_return, &(txf_status){result}, &last) : TXF_FAILED;
+        txf_status status =
+            result ? txf_transact(app, NULL, NULL, send_and_return, &(txf_status){result}, &last) : TXF_FAILED;
         EXPECT(status != TXF_OK && status != TXF_UNKNOWN && status != TXF_PARTIAL);
     }
     OK(send_alone(app, 1));
@@ -164,15 +167,33 @@ static void whole_record(void) {
     txf_transaction *transaction = begin();
     char value[] = "a\0b";
     txf_header headers[] = {{txf_bytes_of("h"), {value, 3}}, {txf_bytes_of("null")}};
-    txf_send(transaction, &(txf_output){out_topic, txf_bytes_of("k"), {value, 3}, headers, 2, .partition = &(int32_t){0}, .timestamp = 1700000000000});
+    txf_send(transaction, &(txf_output){out_topic,
+                                        txf_bytes_of("k"),
+                                        {value, 3},
+                                        headers,
+                                        2,
+                                        .partition = &(int32_t){0},
+                                        .timestamp = 1700000000000});
     memset(value, 'x', 3);
     txf_send(transaction, &(txf_output){out_topic, txf_bytes_of("")});
     OK(commit(transaction));
 }
 
 const scenario producer_scenarios[] = {
-    SCENARIO(three_in_turn), SCENARIO(two_at_once), SCENARIO(outlive_max_age), SCENARIO(exhaust_the_pool),
-    SCENARIO(fail_to_start), SCENARIO(twins_in_peace), SCENARIO(twins_with_one_prefix), SCENARIO(kafka_in_doubt),
-    SCENARIO(free_while_lent), SCENARIO(callback_fails), SCENARIO(every_result_rolls_back), SCENARIO(local_in_local),
-    SCENARIO(bare_send_refused), SCENARIO(bare_send_allowed), SCENARIO(whole_record), {0},
+    SCENARIO(three_in_turn),
+    SCENARIO(two_at_once),
+    SCENARIO(outlive_max_age),
+    SCENARIO(exhaust_the_pool),
+    SCENARIO(fail_to_start),
+    SCENARIO(twins_in_peace),
+    SCENARIO(twins_with_one_prefix),
+    SCENARIO(kafka_in_doubt),
+    SCENARIO(free_while_lent),
+    SCENARIO(callback_fails),
+    SCENARIO(every_result_rolls_back),
+    SCENARIO(local_in_local),
+    SCENARIO(bare_send_refused),
+    SCENARIO(bare_send_allowed),
+    SCENARIO(whole_record),
+    {0},
 };

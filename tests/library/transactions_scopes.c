@@ -73,7 +73,7 @@ static void inner_needs_the_outers_lock(void) {
     OK(sql(outer, "INSERT INTO accounts VALUES (1)"));
     txf_transaction *inner = inside(outer, TXF_REQUIRES_NEW);
     both(inner, 9);
-    EXPECT(sql(inner, "INSERT INTO accounts VALUES (1)") != TXF_OK);
+    EXPECT(sql(inner, "INSERT INTO accounts VALUES (1)") != TXF_OK && strstr(last.message, "deadlock"));
     EXPECT(commit(inner) != TXF_OK);
     OK(commit(outer));
 }
@@ -224,8 +224,21 @@ static void dedupe(void) {
 }
 
 const scenario scope_scenarios[] = {
-    SCENARIO(commit_and_roll_back), SCENARIO(required), SCENARIO(rollback_only), SCENARIO(local_inside),
-    SCENARIO(requires_new), SCENARIO(inner_needs_the_outers_lock), SCENARIO(nested), SCENARIO(nested_does_not_hide_an_earlier_error),
-    SCENARIO(mandatory_and_never), SCENARIO(supports_and_not_supported), SCENARIO(unchecked_error), SCENARIO(inner_kafka_scope),
-    SCENARIO(hooks), SCENARIO(hook_fails_after_commit), SCENARIO(reruns), SCENARIO(dedupe), {0},
+    SCENARIO(commit_and_roll_back),
+    SCENARIO(required),
+    SCENARIO(rollback_only),
+    SCENARIO(local_inside),
+    SCENARIO(requires_new),
+    SCENARIO(inner_needs_the_outers_lock),
+    SCENARIO(nested),
+    SCENARIO(nested_does_not_hide_an_earlier_error),
+    SCENARIO(mandatory_and_never),
+    SCENARIO(supports_and_not_supported),
+    SCENARIO(unchecked_error),
+    SCENARIO(inner_kafka_scope),
+    SCENARIO(hooks),
+    SCENARIO(hook_fails_after_commit),
+    SCENARIO(reruns),
+    SCENARIO(dedupe),
+    {0},
 };

@@ -15,6 +15,7 @@ BUILDS = {
 }
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "quarantine_size_mb=16",
+    "LSAN_OPTIONS": f"suppressions={ROOT}/tests/library/leaks.supp print_suppressions=0",
     "TSAN_OPTIONS": f"suppressions={ROOT}/tests/library/threads.supp halt_on_error=1 atexit_sleep_ms=0",
 }
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import signal
 
 import pytest
@@ -57,12 +56,13 @@ class Scene:
 
     def watch_kafka(self):
         """Puts a proxy before the broker. `ids` fills with each transactional id that is initialised."""
-        self.ids, self.fault = [], lambda _: None
+        self.ids, self.refused_ids, self.fault = [], [], lambda _: None
 
         def hook(frame):
-            if frame.kind == "InitProducerId" and frame.is_request:
-                body = frame.data[14 + len(frame.client_id) :]
-                self.ids += [found.decode() for found in re.findall(rb"^..([\w-]+)\0", body, re.DOTALL)]
+            if frame.kind == "InitProducerId" and frame.request:
+                body = frame.request.data[15 + len(frame.client_id) :]  # which starts with the id's length plus one
+                refused = any(frame.data[13:15])
+                (self.refused_ids if refused else self.ids).append(body[1 : body[0]].decode())
             return self.fault(frame)
 
         self.env["KAFKA"] = self.cleanup.enter_context(KafkaProxy(self.world.kafka, hook)).brokers

@@ -20,8 +20,7 @@ def test_row_1_row_3_row_11_one_transactional_producer_is_reused(scene):
     commits = scene.fault = Trigger(lambda frame: frame.commits and not frame.is_request and not frame.end_txn_error)
     scene.run("three_in_turn", bus=PREFIX)
     scene.assert_committed([1, 2, 3])
-    assert set(scene.ids) == set(ids(scene, 0)) and commits.matched == 3
-    assert len(scene.ids) == 1
+    assert scene.ids == ids(scene, 0) and commits.matched == 3
 
 
 def test_row_2_ids_are_the_prefix_and_a_number(scene):
@@ -56,7 +55,7 @@ def test_row_7_a_producer_that_cannot_start_gives_its_id_back(scene):
     scene.watch_kafka()
     too_long = "properties: {transaction.timeout.ms: 999999999}"
     scene.run("fail_to_start", bus=f"{PREFIX}, {too_long}", rules="max_open: 1")
-    assert len(scene.ids) > 1 and set(scene.ids) == set(ids(scene, 0))
+    assert len(scene.refused_ids) > 1 and set(scene.refused_ids) == set(ids(scene, 0))
 
 
 def test_row_8_a_producer_whose_request_went_unanswered_is_replaced(scene):

@@ -193,7 +193,9 @@ def test_sixteen_threads(scene, sanitizer):
 @on_each_database
 def test_an_outbox_event_on_the_callers_connection(scene):
     uuid, payload = ("uuid", "jsonb") if scene.kind == "postgres" else ("text", "text")
-    scene.store.sql(f"CREATE TABLE outbox (id {uuid}, aggregatetype text, aggregateid text, type text, payload {payload})")
+    scene.store.sql(
+        f"CREATE TABLE outbox (id {uuid}, aggregatetype text, aggregateid text, type text, payload {payload})"
+    )
     scene.run("own_outbox")
     events = "SELECT length(CAST(id AS text)), aggregatetype, aggregateid, type, CAST(payload AS text) FROM outbox"
     assert scene.store.sql(events) == [(36, "order", "o'1", "order", "1")]
