@@ -166,7 +166,12 @@ static void *write_many(void *first) {
         txf_transaction *transaction = begin();
         OK(txf_transact(app, transaction, OPTIONS(n % 2 ? TXF_NESTED : TXF_REQUIRED), alone ? emit_number : both_number,
                         &n, &last));
-        OK(n % 5 ? commit(transaction) : txf_rollback(transaction));
+        if (n % 10 == 0 && !alone) { /* A fault that shows only in a commit, which may be shared. */
+            insert(transaction, -9);
+            FAILS(commit(transaction), TXF_FAILED, "23514");
+        } else {
+            OK(n % 5 ? commit(transaction) : txf_rollback(transaction));
+        }
     }
     return NULL;
 }

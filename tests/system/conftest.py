@@ -7,7 +7,7 @@ import pytest
 from testbed.servers import Kafka, Postgres
 from testbed.servers.postgres import postgres18_programs
 
-pytest.register_assert_rewrite("listeners", "trial", "world")
+pytest.register_assert_rewrite("programs", "scenes", "listeners", "trial", "world")
 
 from trial import Rig  # noqa: E402
 from world import World  # noqa: E402

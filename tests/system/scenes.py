@@ -9,8 +9,6 @@ from stores import KINDS, Store
 
 from testbed.proxies import KafkaProxy
 
-pytest_plugins = ["programs"]
-
 on_postgres = pytest.mark.parametrize("scene", ["postgres"], indirect=True)
 on_each_database = pytest.mark.parametrize("scene", KINDS, indirect=True)
 

@@ -6,7 +6,7 @@ from programs import threaded
 
 from testbed.proxies import Trigger, Verdict
 
-pytest_plugins = ["scenes"]
+pytest_plugins = ["programs", "scenes"]
 
 PREFIX = "transaction_id_prefix: @p"
 

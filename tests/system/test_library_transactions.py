@@ -12,7 +12,7 @@ from scenes import on_each_database, on_postgres
 from testbed.proxies import PostgresProxy, Trigger, Verdict
 from testbed.waiting import wait_for
 
-pytest_plugins = ["scenes"]
+pytest_plugins = ["programs", "scenes"]
 
 OUTCOMES = {
     "row 17: a send that the broker would refuse fails at once": ("send_refused", [1]),
