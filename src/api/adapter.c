@@ -38,7 +38,12 @@ static txf_status handle_range(txf_transaction *scope, void *argument) {
 
 static txf_status bury(txf_transaction *scope, txf_event *event, void *unused) {
     (void)unused;
-    return txf_send_dead_letter(scope, event, NULL, NULL);
+    if (scope->txn->plan->dead_letters)
+        return txf_send_dead_letter(scope, event, NULL, NULL);
+    /* As for a record handler, the flow then pauses at the event, or its client gets the error. */
+    txf_error cause = *txf_frame_of(event)->error;
+    cause.culprit = txf_frame_of(event)->delivery->index;
+    return txf_scope_keep(scope, cause.status, &cause);
 }
 
 static txf_status settle(txf_transaction *scope, range self) {
