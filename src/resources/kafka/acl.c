@@ -5,6 +5,7 @@
 #include "resources/kafka/consumer.h"
 
 static void add(txf_acls *acls, txf_acl acl) {
+    TXF_CHECK(acl.name);
     for (txf_acl *same = acls->items; same < acls->items + acls->count; same++) {
         if (same->kind == acl.kind && same->is_prefix == acl.is_prefix && strcmp(same->name, acl.name) == 0) {
             same->operations |= acl.operations;
