@@ -1,8 +1,9 @@
 """A single Kafka broker that is its own controller, run from its Maven artifacts."""
 
+import time
 from collections.abc import Mapping
 
-from confluent_kafka import IsolationLevel, KafkaException, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, OffsetSpec
 
 from testbed.child import Child
@@ -39,6 +40,14 @@ MODEST_SETTINGS = {
 # Tests run several brokers at once and briefly, so a quick start matters more than a good compiler.
 MODEST_JVM = ["-Xms64m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
 BENCHMARK_JVM = ["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC"]
+# What a broker answers for a moment after it has started.
+CHANGING_LEADER = {
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+}
 
 
 class Kafka(Server):
@@ -114,5 +123,12 @@ class Kafka(Server):
         query = {TopicPartition(topic, number): OffsetSpec.latest() for number in partitions or self.partitions(topic)}
         if not query:
             return {}
-        answers = self.admin.list_offsets(query, isolation_level=IsolationLevel.READ_UNCOMMITTED)
-        return {place.partition: answer.result().offset for place, answer in answers.items()}
+        deadline = time.monotonic() + 30
+        while True:
+            try:
+                answers = self.admin.list_offsets(query, isolation_level=IsolationLevel.READ_UNCOMMITTED)
+                return {place.partition: answer.result().offset for place, answer in answers.items()}
+            except KafkaException as error:
+                if error.args[0].code() not in CHANGING_LEADER or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
