@@ -16,7 +16,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parent.parent
-BUILD_INPUTS = ["CMakeLists.txt", "cmake", "include", "src"]
+BUILD_INPUTS = ["CMakeLists.txt", "bench", "cmake", "include", "src", "tests"]
+TARGETS = ["txflow", "library-programs"]
 
 
 @dataclass(frozen=True)
@@ -187,6 +188,13 @@ GUARDS = {
         "test_refusals.py::test_a_changed_decider_after_an_unclean_stop[kafka-to-both]",
         NO_REFUSAL,
     ),
+    "adapter-rollback": Guard(
+        "src/api/adapter.c",
+        "cause ? txf_scope_take_result(scope, status) : txf_finish_handler(scope, status)",
+        "txf_scope_take_result(scope, status)",
+        "test_library_batches.py::test_row_55_a_recoverer_shares_the_transaction_and_its_failure_is_retried",
+        "in Kafka",
+    ),
 }
 
 
@@ -207,7 +215,9 @@ class SourceCopy:
         self._folder, self._build = folder, folder / "build"
         for name in BUILD_INPUTS:
             (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, folder / name)
-        run_quietly("cmake", "-S", folder, "-B", self._build, f"-DCMAKE_PREFIX_PATH={ROOT}/.deps/conda")
+        run_quietly(
+            "cmake", "-S", folder, "-B", self._build, "-DTXFLOW_TESTS=ON", f"-DCMAKE_PREFIX_PATH={ROOT}/.deps/conda"
+        )
 
     @contextmanager
     def switched_off(self, guard: Guard) -> Iterator[None]:
@@ -219,12 +229,12 @@ class SourceCopy:
 
     def failures(self, tests: Sequence[str]) -> list[str]:
         """Builds the copy as it now is, and gives the message of each test that fails against it."""
-        run_quietly("cmake", "--build", self._build, "--target", "txflow", "--parallel", os.cpu_count() or 1)
+        run_quietly("cmake", "--build", self._build, "--target", *TARGETS, "--parallel", os.cpu_count() or 1)
         report = self._folder / "report.xml"
         result = subprocess.run(
             [sys.executable, "-m", "pytest", f"--junit-xml={report}", *(f"tests/system/{test}" for test in tests)],
             cwd=ROOT,
-            env={**os.environ, "TXFLOW": str(self._build / "txflow")},
+            env={**os.environ, "TXFLOW": str(self._build / "txflow"), "TXFLOW_TEST_BUILD": str(self._build)},
             capture_output=True,
             text=True,
             check=False,

@@ -110,7 +110,7 @@ class Listener:
             consumer.close()
 
     def assert_committed(self, numbers, letters=(), arrange=list) -> None:
-        assert arrange(self.world.bodies("out")) == numbers
+        assert arrange(self.world.bodies("out")) == numbers, "in Kafka"
         assert arrange(self.stored()) == (numbers if self.stores else [])
         assert arrange(self.letters()) == list(letters)
 

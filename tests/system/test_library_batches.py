@@ -57,7 +57,7 @@ def test_row_55_the_adapter_leaves_no_trace_of_a_failed_event(listener, steps):
     assert listener.attempts(10) == [1]
 
 
-def test_row_55_the_adapter_s_recoverer_shares_the_transaction_and_its_failure_is_retried(listener):
+def test_row_55_a_recoverer_shares_the_transaction_and_its_failure_is_retried(listener):
     deeds = {10: "fail", 20: {"n": -1}, 30: "ask-for-rollback", 40: {"do": "fail", "recovery": "fails"}}
     deeds |= {50: "fail-before-commit", 60: {"do": "borrow", "extra": -1}}
     listener.given(events(100, deeds)).drain("recoverer")
@@ -77,3 +77,10 @@ def test_a_stop_code_makes_the_whole_batch_wait(listener):
     listener.wait_for_rows(9)
     listener.stop()
     listener.assert_committed(all_but(10, 2), [(2, "nonsense")])
+
+
+def test_with_no_place_for_letters_the_adapter_pauses_at_the_event_that_failed(listener):
+    listener.given(events(10, {5: "reject"}), "failure: pause").start("adapter")
+    listener.wait_for_log("paused at message .*/5: .*it can never pass")
+    listener.stop()
+    listener.assert_committed(list(range(5)))
