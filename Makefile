@@ -60,7 +60,7 @@ test-long: libraries library-programs servers
 # Switches off each safety guard in a copy of the source, and requires a test to fail.
 # make guards GUARDS="fence inbox-claim"
 guards: servers
-	@scripts/deps build
+	@scripts/deps build c-tests
 	$(PYTHON) scripts/guards.py $(GUARDS)
 
 lint: configure-tests

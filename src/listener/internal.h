@@ -26,8 +26,8 @@ struct txf_listener {
     txf_input *input;
     txf_txn txn;
 
-    bool claimed;
     uint64_t generation; /* The input's, when its lanes were last claimed. */
+    bool claimed;
     bool claimed_before; /* In this generation. */
 
     txf_batch batch;
