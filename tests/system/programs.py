@@ -19,10 +19,8 @@ SANITIZER_OPTIONS = {
     "TSAN_OPTIONS": f"suppressions={ROOT}/tests/library/threads.supp halt_on_error=1 atexit_sleep_ms=0",
 }
 
-# A test runs under AddressSanitizer. With this mark, `make test-long` also runs it under ThreadSanitizer.
-threaded = pytest.mark.parametrize(
-    "sanitizer", ["address", pytest.param("threads", marks=pytest.mark.long)], indirect=True
-)
+# A test runs under AddressSanitizer. With this mark, it also runs under ThreadSanitizer.
+threaded = pytest.mark.parametrize("sanitizer", list(BUILDS), indirect=True)
 
 
 class Programs:
