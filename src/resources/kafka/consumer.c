@@ -20,8 +20,8 @@ static const txf_pair settings[] = {
     {"fetch.wait.max.ms", "50"},
     {"fetch.error.backoff.ms", "50"},
     {"fetch.queue.backoff.ms", "2"},
-    /* These bound the memory. A larger record still arrives, alone. */
-    {"fetch.max.bytes", "1048576"},
+    /* These bound the memory: a fetch of tiny records unpacks to 100 times its size. A larger batch still arrives. */
+    {"fetch.max.bytes", "262144"},
     {"queued.max.messages.kbytes", "8192"},
     {"queued.min.messages", "50000"},
     {0},
@@ -79,6 +79,7 @@ static txf_status join(txf_consumer *self, txf_error *error) {
     TXF_RETURN_ON_ERROR(txf_consumer_describe(self, error));
     rd_kafka_conf_t *conf = txf_kafka_configure(&self->client, settings);
     txf_kafka_set(conf, "group.id", self->group);
+    txf_kafka_set(conf, "message.max.bytes", "100000"); /* Only producers use it, yet it must fit in a fetch. */
     rd_kafka_conf_set(conf, "group.protocol", "classic", NULL, 0); /* A build that lacks it has no other. */
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
     TXF_RETURN_ON_ERROR(txf_kafka_start(&self->client, RD_KAFKA_CONSUMER, conf, error));
