@@ -31,10 +31,10 @@ typedef enum txf_propagation {
 typedef struct txf_transaction_options {
     txf_propagation propagation;
     const char *uses;   /**< The names of its resources, separated by spaces. Defaults to all in the file. */
-    bool ordered;       /**< They commit one after another, in the order of `uses`, and not atomically. */
     int64_t timeout_ms; /**< After it, calls fail with the code "timeout", even one that is waiting. 0 is none.
                              PostgreSQL also frees an idle one's locks; SQLite's stays until it is ended. */
     int reruns;         /**< How often txf_transact() runs the work again after TXF_RERUN. */
+    bool ordered;       /**< They commit one after another, in the order of `uses`, and not atomically. */
 } txf_transaction_options;
 
 /** `outer` may be NULL, and is not to be used until this one ends. Each *out needs a commit or a rollback. */

@@ -296,9 +296,11 @@ txf_status txf_transact(txf_app *app, txf_transaction *outer, const txf_transact
                         void *argument, txf_error *error) {
     for (int reruns = options ? options->reruns : 0;; reruns--) {
         txf_transaction *scope;
-        TXF_RETURN_ON_ERROR(txf_begin(&scope, app, outer, options, error));
+        txf_status status = txf_begin(&scope, app, outer, options, error);
+        if (!scope)
+            return status;
         bool is_own = scope->kind == TXF_SCOPE_OWNER;
-        txf_status status = run_and_end(scope, work, argument, error);
+        status = run_and_end(scope, work, argument, error);
         if (status != TXF_RERUN || reruns <= 0 || !is_own)
             return status;
     }
@@ -306,7 +308,9 @@ txf_status txf_transact(txf_app *app, txf_transaction *outer, const txf_transact
 
 txf_status txf_scope_try(txf_transaction *outer, bool eager, txf_work *work, void *argument, txf_error *error) {
     txf_transaction *scope;
-    TXF_RETURN_ON_ERROR(txf_begin(&scope, outer->app, outer, &(txf_transaction_options){TXF_NESTED}, error));
+    txf_status status = txf_begin(&scope, outer->app, outer, &(txf_transaction_options){TXF_NESTED}, error);
+    if (!scope)
+        return status;
     outer->txn->eager = eager || ((txf_begun *)scope)->was_eager;
     return run_and_end(scope, work, argument, error);
 }

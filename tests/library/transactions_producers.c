@@ -127,7 +127,8 @@ static void callback_fails(void) {
 static void every_result_rolls_back(void) {
     for (int result = -1; result <= TXF_PARTIAL + 1; result++) {
         txf_status status =
-            result ? txf_transact(app, NULL, NULL, send_and_return, &(txf_status){result}, &last) : TXF_FAILED;
+            result ? txf_transact(app, NULL, NULL, send_and_return, &(txf_status){(txf_status)result}, &last)
+                   : TXF_FAILED;
         EXPECT(status != TXF_OK && status != TXF_UNKNOWN && status != TXF_PARTIAL);
     }
     OK(send_alone(app, 1));
