@@ -23,10 +23,11 @@ txf_bytes txf_number_format(double real, txf_arena *arena) {
     char text[32];
     /* A program's own thread comes here, for a query's result. This locale costs no allocation. */
     locale_t callers = uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
-    int digits = DBL_DIG;
-    do
-        snprintf(text, sizeof text, "%.*g", digits++, real);
-    while (strtod(text, NULL) != real);
+    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, real);
+        if (strtod(text, NULL) == real)
+            break;
+    }
     freelocale(uselocale(callers));
     return txf_arena_copy(arena, txf_bytes_of(text));
 }
