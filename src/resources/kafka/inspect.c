@@ -43,7 +43,7 @@ static txf_status begin_asking(const inspector *self, txf_kafka_request *call, r
     return TXF_OK;
 }
 
-static txf_status check_group(inspector *self, const txf_acl *acl, txf_error *error) {
+static txf_status ask_about_group(inspector *self, const txf_acl *acl, bool *too_early, txf_error *error) {
     txf_kafka_request call;
     TXF_RETURN_ON_ERROR(begin_asking(self, &call, RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, error));
     rd_kafka_DescribeConsumerGroups(call.handle, (const char *[]){acl->name}, 1, call.options, call.queue);
@@ -53,6 +53,8 @@ static txf_status check_group(inspector *self, const txf_acl *acl, txf_error *er
         code ? NULL : rd_kafka_DescribeConsumerGroups_result_groups(call.reply, &count);
     if (count)
         code = rd_kafka_error_code(rd_kafka_ConsumerGroupDescription_error(found[0]));
+    *too_early = code == RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE || code == RD_KAFKA_RESP_ERR_NOT_COORDINATOR ||
+                 code == RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS;
     if (code == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED) {
         report_lack(self, *acl, 0);
     } else if (count && !code) {
@@ -62,6 +64,16 @@ static txf_status check_group(inspector *self, const txf_acl *acl, txf_error *er
     }
     txf_kafka_end_request(&call);
     return TXF_OK;
+}
+
+/* A new cluster sets up its coordinators only when it is first asked for one. */
+static txf_status check_group(inspector *self, const txf_acl *acl, txf_error *error) {
+    for (txf_time began = txf_now(self->resource->host);; txf_sleep(100 * TXF_MILLISECOND)) {
+        bool too_early = false;
+        TXF_RETURN_ON_ERROR(ask_about_group(self, acl, &too_early, error));
+        if (!too_early || !txf_kafka_keep_waiting(self->resource, began))
+            return TXF_OK;
+    }
 }
 
 /* No other request shows it. The id is no flow's, so nobody is fenced. */
