@@ -147,7 +147,7 @@ static txf_status find_type(txf_loader *loader, const txf_node *node, const txf_
 static txf_status define_resource(txf_loader *loader, const txf_node *key, const txf_node *node, txf_error *error) {
     TXF_RETURN_ON_ERROR(txf_check_name(key, key->text, error));
     TXF_RETURN_ON_ERROR(txf_node_expect(node, TXF_NODE_MAP, "a resource", error));
-    const txf_resource_type *type;
+    const txf_resource_type *type = txf_resource_types[0];
     TXF_RETURN_ON_ERROR(find_type(loader, node, &type, error));
     void *config = txf_arena_zeroed(loader->arena, type->config_size);
     txf_resource *resource = txf_arena_take(loader->arena, sizeof *resource);
