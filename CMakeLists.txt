@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 4.4)
 project(txflow VERSION 0.1.0 LANGUAGES C)
 
 option(TXFLOW_TESTS "Build the C tests" OFF)
@@ -7,9 +7,14 @@ option(TXFLOW_SANITIZE "Build with the address and undefined-behaviour sanitizer
 option(TXFLOW_SANITIZE_THREADS "Build with the thread sanitizer" OFF)
 option(TXFLOW_FUZZ "Build the fuzzers (needs clang)" OFF)
 
-set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "txflow needs GCC 16 or newer, and this is ${CMAKE_C_COMPILER_VERSION}")
+endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -44,15 +49,7 @@ set(dependencies ${LIBRARIES_LINK_LIBRARIES} ${LUA_LINK_LIBRARIES} m)
 include_directories(include src)
 include_directories(SYSTEM ${LIBRARIES_INCLUDE_DIRS} ${LUA_INCLUDE_DIRS})
 
-find_library(CSV_LIBRARY csv)
-find_path(CSV_INCLUDE_DIR csv.h)
-if(CSV_LIBRARY AND CSV_INCLUDE_DIR)
-  add_compile_definitions(TXFLOW_HAS_CSV)
-  include_directories(SYSTEM ${CSV_INCLUDE_DIR})
-  list(APPEND dependencies ${CSV_LIBRARY})
-else()
-  message(WARNING "libcsv was not found, so this build cannot read CSV")
-endif()
+include(cmake/optional.cmake)
 
 add_library(objects OBJECT ${library_sources})
 set_target_properties(objects PROPERTIES POSITION_INDEPENDENT_CODE ON)

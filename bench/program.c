@@ -21,8 +21,7 @@ static txf_status transform(txf_transaction *t, txf_event *event, void *out) {
     return txf_send(t, &(txf_output){out, event->key, event->value});
 }
 
-static txf_status sink(txf_transaction *t, txf_event *event, void *out) {
-    (void)out;
+static txf_status sink(txf_transaction *t, txf_event *event, void *) {
     return txf_sql(t, NULL, INSERT,
                    TXF_VALUES(txf_get(t, event, "body.id"), txf_get(t, event, "body.customer"),
                               txf_get(t, event, "body.amount"), txf_get(t, event, "body.note")));

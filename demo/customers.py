@@ -59,7 +59,7 @@ class Customers:
                 response = connection.getresponse()
                 response.read()
                 return response.status
-            except (OSError, http.client.HTTPException):
+            except OSError, http.client.HTTPException:
                 connection.close()
                 time.sleep(PAUSE_S)
         raise RuntimeError(f"order {order_id} got no answer")

@@ -36,8 +36,8 @@ def _jdk_home() -> Path:
     if java_home := os.environ.get("JAVA_HOME"):
         homes.append(Path(java_home))
     newest = max(homes, key=_jdk_version, default=None)
-    if newest is None or _jdk_version(newest) < 17:
-        raise RuntimeError("found no JDK of version 17 or newer: run `make servers`")
+    if newest is None or _jdk_version(newest) < 25:
+        raise RuntimeError("found no JDK of version 25 or newer: run `make servers`")
     return newest
 
 

@@ -1,5 +1,5 @@
 # cmake -B build -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 4.4)
 project(record_listener C)
 
 find_package(txflow 0.1 REQUIRED)

@@ -9,25 +9,25 @@ export PKG_CONFIG_PATH=$LIBRARY_PREFIX/lib/pkgconfig${PKG_CONFIG_PATH:+:$PKG_CON
 
 declare -A DESCRIPTION DEBIAN_PACKAGE CONDA_PACKAGE MODULE MINIMUM
 
-program() { DESCRIPTION[$1]=$2 DEBIAN_PACKAGE[$1]=$3 CONDA_PACKAGE[$1]=$4; }
+program() { DESCRIPTION[$1]=$2 DEBIAN_PACKAGE[$1]=$3 CONDA_PACKAGE[$1]=$4 MINIMUM[$1]=${5:-0}; }
 library() {
     program "$@"
     MODULE[$1]=$5 MINIMUM[$1]=${6:-0}
 }
 
 #       name         description                    Debian                 conda-forge         pkg-config, minimum
-program cc           "a C compiler"                 build-essential        c-compiler
-program cmake        "CMake"                        cmake                  cmake
+program cc           "GCC 16 or newer"              gcc                    "gcc>=16"           4:16
+program cmake        "CMake 4.4 or newer"           cmake                  "cmake>=4.4"        4.4
 program pkg-config   "pkg-config"                   pkg-config             pkg-config
 program git          "Git"                          git                    git
-program clang-format "clang-format"                 clang-format           clang-format
-program clang-tidy   "clang-tidy"                   clang-tidy             clang-tools
+program clang-format "clang-format 22"              clang-format-22        clang-format=22
+program clang-tidy   "clang-tidy 22"                clang-tidy-22          clang-tools=22
 program shellcheck   "ShellCheck"                   shellcheck             shellcheck
-program python       "Python 3.11+ with venv"       python3-venv           "python>=3.11"
-program python3      "Python 3.11+"                 python3                "python>=3.11"
+program python       "Python 3.15+ with venv"       python3-venv           "python>=3.15"      3.15
+program python3      "Python 3.15+"                 python3                "python>=3.15"      3.15
 program postgres     "PostgreSQL's server programs" postgresql             postgresql
-program jdk          "a JDK, 17 or newer"           default-jdk-headless   "openjdk>=17"
-program mvn          "Maven"                        maven                  maven
+program jdk          "a JDK, 25 or newer"           openjdk-25-jdk-headless "openjdk>=25"
+program mvn          "Maven 3.10 or newer"          maven                  "maven>=3.10"       3.10
 library rdkafka      "librdkafka 2.6.1 or newer"    librdkafka-dev         "librdkafka>=2.14"  rdkafka 2.6.1
 library libpq        "libpq 14 or newer"            libpq-dev              "libpq>=14"         libpq 14
 library yaml         "libyaml"                      libyaml-dev            yaml                yaml-0.1
@@ -42,26 +42,34 @@ program wrk          "wrk"                          wrk                    wrk
 library cmocka       "cmocka"                       libcmocka-dev          cmocka              cmocka
 
 on_path() { command -v "$1" >/dev/null; }
+has_header() { "${CC:-cc}" -E -include "$1" -x c /dev/null >/dev/null 2>&1; }
 has_module() { pkg-config --exists "$@" 2>/dev/null; }
+
+# Whether the first version that a command prints is new enough.
+is_at_least() {
+    [[ $("${@:2}" 2>/dev/null) =~ [0-9]+(\.[0-9]+)* ]] && printf '%s\n' "$1" "${BASH_REMATCH[0]}" | sort --check=quiet -V
+}
 
 # Looks where testbed/jvm.py does.
 has_jdk() {
     local javac version
     for javac in javac "${JAVA_HOME:-}/bin/javac" /usr/lib/jvm/*/bin/javac; do
         version=$("$javac" -version 2>&1) || continue
-        if [[ $version =~ javac\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 17)); then return 0; fi
+        if [[ $version =~ javac\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 25)); then return 0; fi
     done
     return 1
 }
 
 is_present() {
     case $1 in
-    cc) [[ -n ${CC:-} ]] || on_path cc ;;
-    python) python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ;;
-    python3) python3 -c 'import sqlite3, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ;;
+    cc) [[ -n ${CC:-} ]] || is_at_least 16 cc -dumpversion ;;
+    cmake | mvn) is_at_least "${MINIMUM[$1]}" "$1" --version ;;
+    clang-format | clang-tidy) on_path "$1-22" || is_at_least 22 "$1" --version ;;
+    python) python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null ;;
+    python3) python3 -c 'import sqlite3, sys; sys.exit(sys.version_info < (3, 15))' 2>/dev/null ;;
     postgres) on_path initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ;;
     jdk) has_jdk ;;
-    csv) "${CC:-cc}" -E -include csv.h -x c /dev/null >/dev/null 2>&1 ;;
+    csv) has_header csv.h ;;
     lua) has_module lua5.4 || has_module lua-5.4 || has_module 'lua >= 5.4' 'lua < 5.5' ;;
     *) if [[ -v MODULE[$1] ]]; then has_module "${MODULE[$1]} >= ${MINIMUM[$1]}"; else on_path "$1"; fi ;;
     esac

@@ -3,6 +3,10 @@
 
 PATH=$PWD/.deps/venv/bin:$PWD/.deps/tools/bin:$PATH
 
+CLANG_FORMAT=$(type -P clang-format-22 || echo clang-format)
+CLANG_TIDY=$(type -P clang-tidy-22 || echo clang-tidy)
+export CLANG_FORMAT CLANG_TIDY
+
 # Prints the files that match the pathspecs, tracked or new but not ignored, each followed by a NUL.
 sources() {
     local file

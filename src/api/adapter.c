@@ -36,8 +36,7 @@ static txf_status handle_range(txf_transaction *scope, void *argument) {
     return TXF_OK;
 }
 
-static txf_status bury(txf_transaction *scope, txf_event *event, void *unused) {
-    (void)unused;
+static txf_status bury(txf_transaction *scope, txf_event *event, void *) {
     if (scope->txn->plan->dead_letters)
         return txf_send_dead_letter(scope, event, NULL, NULL);
     /* As for a record handler, the flow then pauses at the event, or its client gets the error. */

@@ -1,7 +1,6 @@
 #ifndef TXF_BASE_BYTES_H
 #define TXF_BASE_BYTES_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>

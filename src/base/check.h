@@ -9,6 +9,6 @@
 #define TXF_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define TXF_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
-_Noreturn void txf_abort(const char *file, int line, const char *condition);
+[[noreturn]] void txf_abort(const char *file, int line, const char *condition);
 
 #endif

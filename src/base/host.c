@@ -12,13 +12,11 @@ static txf_time read_clock(clockid_t clock) {
     return now.tv_sec * TXF_SECOND + now.tv_nsec / 1000;
 }
 
-static txf_time system_now(txf_host *host) {
-    (void)host;
+static txf_time system_now(txf_host *) {
     return read_clock(CLOCK_MONOTONIC);
 }
 
-static uint64_t system_random(txf_host *host) {
-    (void)host;
+static uint64_t system_random(txf_host *) {
     uint64_t value = 0;
     int failed = getentropy(&value, sizeof value);
     TXF_CHECK(!failed);

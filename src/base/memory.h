@@ -21,10 +21,10 @@ void txf_return_free_memory(void);
 /* Gives a pointer to a new, uninitialised last item. */
 #define TXF_APPEND(list)                                                                                               \
     ((list).count == (list).capacity                                                                                   \
-         ? (void)((list).items = txf_list_grow((list).items, &(list).capacity, sizeof(__typeof__(*(list).items))))     \
+         ? (void)((list).items = txf_list_grow((list).items, &(list).capacity, sizeof(typeof(*(list).items))))         \
          : (void)0,                                                                                                    \
      &(list).items[(list).count++])
 
-__attribute__((returns_nonnull)) void *txf_list_grow(void *items, size_t *capacity, size_t item_size);
+[[gnu::returns_nonnull]] void *txf_list_grow(void *items, size_t *capacity, size_t item_size);
 
 #endif

@@ -2,7 +2,6 @@
 #ifndef TXF_BASE_OPTION_H
 #define TXF_BASE_OPTION_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

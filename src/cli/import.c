@@ -4,8 +4,7 @@
 
 #include <txflow/import.h>
 
-static txf_status run(txf_app *app, const cli_arguments *arguments, txf_error *error) {
-    (void)app;
+static txf_status run(txf_app *, const cli_arguments *arguments, txf_error *error) {
     char **operands = arguments->operands;
     if (!operands[0] || !operands[1] || strcmp(operands[0], "debezium") != 0) {
         snprintf(error->message, sizeof error->message, "write txflow import %s", cli_import.synopsis);

@@ -39,8 +39,7 @@ static const char project[] =
     "      - sql: INSERT INTO invoices (order_id, amount) VALUES (:body.id, :body.amount)\n"
     "      - send: invoices\n";
 
-static txf_status run(txf_app *app, const cli_arguments *arguments, txf_error *error) {
-    (void)app;
+static txf_status run(txf_app *, const cli_arguments *arguments, txf_error *error) {
     const char *directory = arguments->operands[0];
     char path[512];
     snprintf(path, sizeof path, "%.490s%sflow.yaml", directory ? directory : "", directory ? "/" : "");

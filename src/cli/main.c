@@ -13,8 +13,7 @@ static const cli_command *const commands[] = {&cli_init, &cli_run,    &cli_check
 
 static txf_app *_Atomic stoppable; /* A signal handler has no other way to it. */
 
-static void on_signal(int number) {
-    (void)number;
+static void on_signal(int) {
     txf_app *app = stoppable;
     if (app)
         txf_app_stop(app);

@@ -1,7 +1,6 @@
 #include "cli/command.h"
 
-static txf_status run(txf_app *app, const cli_arguments *arguments, txf_error *error) {
-    (void)app, (void)error;
+static txf_status run(txf_app *, const cli_arguments *arguments, txf_error *) {
     (arguments->json ? txf_print_schema : txf_print_reference)(stdout);
     return TXF_OK;
 }

@@ -26,7 +26,7 @@ typedef struct txf_expressions {
     struct txf_named_expression {
         const txf_node *name;
         txf_expression *expression;
-    } * items;
+    } *items;
 } txf_expressions;
 
 txf_status txf_load_expressions(txf_loader *loader, const txf_node *map, const char *what, txf_expressions *out,

@@ -80,7 +80,6 @@ typedef struct txf_commit_rules {
 txf_status txf_make_plans(txf_loader *loader, const txf_node *node, const txf_commit_rules *rules, txf_error *error);
 
 /* It is read by txf_load_resource(), and fills nothing. */
-#define TXF_RESOURCE_OPTION                                                                                            \
-    { .key = "resource", .type = TXF_OPTION_NAME, .doc = "Defaults to the only one that fits." }
+#define TXF_RESOURCE_OPTION {.key = "resource", .type = TXF_OPTION_NAME, .doc = "Defaults to the only one that fits."}
 
 #endif

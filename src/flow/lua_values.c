@@ -45,8 +45,7 @@ void txf_lua_push_value(lua_State *state, txf_value value) {
         txf_lua_push_view(state, value, NULL);
 }
 
-static int give_nothing(lua_State *state) {
-    (void)state;
+static int give_nothing(lua_State *) {
     return 0;
 }
 

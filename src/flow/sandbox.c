@@ -21,8 +21,7 @@ static void *allocate(void *context, void *memory, size_t old_size, size_t size)
     return NULL;
 }
 
-static void check_time(lua_State *state, lua_Debug *where) {
-    (void)where;
+static void check_time(lua_State *state, lua_Debug *) {
     txf_lua *lua = txf_lua_of(state);
     struct timespec used;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);

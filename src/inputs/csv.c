@@ -78,8 +78,7 @@ static void on_field(void *data, size_t size, void *context) {
     txf_buffer_add(&csv->text, (txf_bytes){data, data ? size : 0});
 }
 
-static void on_row(int terminator, void *context) {
-    (void)terminator;
+static void on_row(int, void *context) {
     ((txf_csv *)context)->whole = true;
 }
 
@@ -214,24 +213,20 @@ const char *txf_csv_body(txf_csv *csv, txf_bytes text, txf_json *out, txf_arena 
 
 #else
 
-txf_status txf_csv_validate(const txf_csv_config *config, txf_error *error) {
-    (void)config;
+txf_status txf_csv_validate(const txf_csv_config *, txf_error *error) {
     txf_error_set(error, TXF_INVALID, "", "this txflow was built without libcsv, so it cannot read CSV");
     return txf_error_hint(error, "Install libcsv (on Debian, libcsv-dev), and build it again.");
 }
 
 /* No flow that would call the rest can be loaded. */
-txf_csv *txf_csv_new(const txf_csv_config *config) {
-    (void)config;
+txf_csv *txf_csv_new(const txf_csv_config *) {
     return NULL;
 }
 
-void txf_csv_free(txf_csv *csv) {
-    (void)csv;
+void txf_csv_free(txf_csv *) {
 }
 
-bool txf_csv_feed(txf_csv *csv, txf_bytes line, bool is_last) {
-    (void)line;
+bool txf_csv_feed(txf_csv *csv, txf_bytes, bool is_last) {
     return csv || is_last;
 }
 
@@ -243,13 +238,11 @@ bool txf_csv_is_unclosed(const txf_csv *csv) {
     return !csv;
 }
 
-txf_status txf_csv_take_header(txf_csv *csv, txf_bytes text, txf_error *error) {
-    (void)csv, (void)text;
+txf_status txf_csv_take_header(txf_csv *, txf_bytes, txf_error *error) {
     return txf_csv_validate(NULL, error);
 }
 
-const char *txf_csv_body(txf_csv *csv, txf_bytes text, txf_json *out, txf_arena *arena) {
-    (void)csv, (void)text, (void)out, (void)arena;
+const char *txf_csv_body(txf_csv *, txf_bytes, txf_json *, txf_arena *) {
     return "there is no libcsv";
 }
 

@@ -75,20 +75,17 @@ static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_er
     return TXF_OK;
 }
 
-static txf_status set_goal(txf_input *input, txf_error *error) {
-    (void)error;
+static txf_status set_goal(txf_input *input, txf_error *) {
     ((txf_feed *)input)->dry = false;
     return TXF_OK;
 }
 
-static txf_status reached_goal(txf_input *input, bool *reached, txf_error *error) {
-    (void)error;
+static txf_status reached_goal(txf_input *input, bool *reached, txf_error *) {
     *reached = ((txf_feed *)input)->dry;
     return TXF_OK;
 }
 
-static txf_headers headers(const txf_input *input, const txf_message *message, txf_arena *arena) {
-    (void)input, (void)arena;
+static txf_headers headers(const txf_input *, const txf_message *message, txf_arena *) {
     return *(const txf_headers *)message->native;
 }
 

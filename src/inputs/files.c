@@ -234,9 +234,8 @@ static void before(txf_input *input, txf_txn *txn, const txf_message *message, b
         txf_txn_move(txn, input->lanes)->position.minor = input->lanes->committed.position.minor | FAILED;
 }
 
-static txf_status decode(const txf_input *input, const txf_message *message, txf_json *body, txf_arena *arena,
+static txf_status decode(const txf_input *input, const txf_message *message, txf_json *body, txf_arena *,
                          txf_error *error) {
-    (void)arena;
     const txf_file_record *record = message->native;
     if (!record && ((const files *)input)->unreadable.status != TXF_OK) {
         *error = ((const files *)input)->unreadable;
@@ -253,20 +252,17 @@ static int64_t line_of(const txf_message *message) {
     return message->native ? (int64_t)((const txf_file_record *)message->native)->line : 0;
 }
 
-static void steer(txf_input *input, txf_lane *lane) {
-    (void)lane;
+static void steer(txf_input *input, txf_lane *) {
     ((files *)input)->must_seek = true;
 }
 
-static txf_status set_goal(txf_input *input, txf_error *error) {
-    (void)error;
+static txf_status set_goal(txf_input *input, txf_error *) {
     ((files *)input)->idle = false;
     return TXF_OK;
 }
 
 /* A standby cannot see how far the holder has come, so it waits for its own turn. */
-static txf_status reached_goal(txf_input *input, bool *reached, txf_error *error) {
-    (void)error;
+static txf_status reached_goal(txf_input *input, bool *reached, txf_error *) {
     *reached = ((files *)input)->idle && ((files *)input)->leased.held;
     return TXF_OK;
 }

@@ -20,8 +20,7 @@ typedef struct http_input {
     txf_format format;
 } http_input;
 
-static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_error *error) {
-    (void)error;
+static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_error *) {
     http_input *self = (http_input *)input;
     txf_request *request;
     txf_time too_old = txf_now(self->server->host) - OUTAGE_PATIENCE;
@@ -71,8 +70,7 @@ static void refuse(txf_request *request, const txf_error *failure) {
         txf_request_refuse(request, 500, "failed", "the request failed, and was rolled back");
 }
 
-static void answer(txf_input *input, txf_message *message, const txf_reply *reply, const txf_error *failure) {
-    (void)input;
+static void answer(txf_input *, txf_message *message, const txf_reply *reply, const txf_error *failure) {
     if (message->native && failure)
         refuse(message->native, failure);
     else if (message->native)

@@ -86,8 +86,7 @@ typedef struct query_writer {
     txf_status status;
 } query_writer;
 
-static enum MHD_Result add_argument(void *context, enum MHD_ValueKind kind, const char *name, const char *value) {
-    (void)kind;
+static enum MHD_Result add_argument(void *context, enum MHD_ValueKind, const char *name, const char *value) {
     query_writer *writer = context;
     for (int i = 0; i < 2 && writer->status == TXF_OK; i++) {
         char *copy = txf_copy_text(txf_bytes_of(i ? value : name));
@@ -187,8 +186,7 @@ static enum MHD_Result take_upload(txf_http_server *server, txf_request *request
 }
 
 enum MHD_Result txf_on_request(void *server, struct MHD_Connection *connection, const char *path, const char *method,
-                               const char *version, const char *upload, size_t *upload_size, void **state) {
-    (void)version;
+                               const char *, const char *upload, size_t *upload_size, void **state) {
     txf_http_server *self = server;
     txf_request *request = *state;
     if (!request) {
@@ -213,8 +211,7 @@ enum MHD_Result txf_on_request(void *server, struct MHD_Connection *connection, 
 }
 
 void txf_on_request_end(void *server, struct MHD_Connection *connection, void **state,
-                        enum MHD_RequestTerminationCode reason) {
-    (void)reason;
+                        enum MHD_RequestTerminationCode) {
     txf_http_server *self = server;
     txf_request *request = *state;
     if (!request)

@@ -109,16 +109,14 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
 }
 
 /* At its own limit libmicrohttpd stops accepting, and clients would hang in the backlog. */
-static enum MHD_Result has_room(void *context, const struct sockaddr *address, socklen_t size) {
-    (void)address, (void)size;
+static enum MHD_Result has_room(void *context, const struct sockaddr *, socklen_t) {
     const txf_http_server *server = context;
     return server->client_count < ((const txf_listen_config *)server->resource->config)->max_connections ? MHD_YES
                                                                                                          : MHD_NO;
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): libmicrohttpd sets the signature. */
-static size_t leave_escaped(void *context, struct MHD_Connection *connection, char *text) {
-    (void)context, (void)connection;
+static size_t leave_escaped(void *, struct MHD_Connection *, char *text) {
     return strlen(text);
 }
 
@@ -303,8 +301,7 @@ static void free_resource(txf_resource *resource) {
     free(self);
 }
 
-static txf_status commit_nothing(txf_session *session, struct txf_txn *txn, txf_error *error) {
-    (void)txn;
+static txf_status commit_nothing(txf_session *session, struct txf_txn *, txf_error *error) {
     return txf_session_agree(session, error);
 }
 

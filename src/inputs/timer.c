@@ -37,29 +37,25 @@ static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_er
     return TXF_OK;
 }
 
-static txf_status recall(txf_input *input, txf_error *error) {
-    (void)error;
+static txf_status recall(txf_input *input, txf_error *) {
     input->lanes->bookmark =
         (txf_bookmark){.checkpoint = {.known = true, .position.major = latest_tick((timer *)input)}};
     return TXF_OK;
 }
 
-static txf_status reached_goal(txf_input *input, bool *reached, txf_error *error) {
-    (void)error;
+static txf_status reached_goal(txf_input *input, bool *reached, txf_error *) {
     timer *self = (timer *)input;
     *reached = !input->lane_count || input->lanes->committed.position.major >= self->goal;
     return TXF_OK;
 }
 
-static txf_status set_goal(txf_input *input, txf_error *error) {
-    (void)error;
+static txf_status set_goal(txf_input *input, txf_error *) {
     timer *self = (timer *)input;
     self->goal = self->goal ? self->goal : latest_tick(self);
     return TXF_OK;
 }
 
-static txf_value meta(const txf_input *input, const txf_message *message, txf_bytes name, txf_arena *arena) {
-    (void)input;
+static txf_value meta(const txf_input *, const txf_message *message, txf_bytes name, txf_arena *arena) {
     if (txf_bytes_is(name, "id"))
         return txf_string_value(txf_bytes_of(txf_arena_printf(arena, "tick/%" PRIu64, message->after.major)));
     if (txf_bytes_is(name, "timestamp"))

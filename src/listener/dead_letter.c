@@ -70,8 +70,7 @@ txf_record txf_dead_letter(const txf_delivery *delivery, const txf_error *cause,
     return letter.record;
 }
 
-txf_status txf_bury(void *unused, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {
-    (void)unused;
+txf_status txf_bury(void *, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {
     txf_record letter = txf_dead_letter(delivery, delivery->cause, txn->plan, &txn->arena);
     return txf_txn_dead_letter(txn, delivery->message->lane->source, &letter, delivery->cause, error);
 }

@@ -8,13 +8,11 @@ static txf_status send_record(void *context, const txf_record *record, txf_error
     return txf_txn_send(txn, txn->plan->decider, record, error);
 }
 
-static txf_status publish_row(void *context, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {
-    (void)context;
+static txf_status publish_row(void *, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {
     return txf_records_decode(delivery->message->raw, &txn->arena, send_record, txn, error);
 }
 
-static txf_status collect_record(void *records, const txf_record *record, txf_error *error) {
-    (void)error;
+static txf_status collect_record(void *records, const txf_record *record, txf_error *) {
     *TXF_APPEND(*(txf_records *)records) = *record;
     return TXF_OK;
 }

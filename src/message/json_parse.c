@@ -6,7 +6,7 @@
 #include <emmintrin.h>
 #endif
 
-#define HOT static inline __attribute__((always_inline))
+#define HOT [[gnu::always_inline]] static inline
 
 /* Each scan_ function takes the first byte of something and gives the byte after it, or NULL with the problem set. */
 typedef struct scanner {
@@ -18,7 +18,7 @@ typedef struct scanner {
     txf_arena *arena;
 } scanner;
 
-__attribute__((cold)) static const char *refuse(scanner *s, const char *at, const char *problem) {
+[[gnu::cold]] static const char *refuse(scanner *s, const char *at, const char *problem) {
     s->problem = at == s->end ? "it ends too soon" : problem;
     s->problem_at = at;
     return NULL;

@@ -46,8 +46,7 @@ typedef struct schema_once {
     bool done;
 } schema_once;
 
-txf_status txf_db_init_resource(txf_resource *resource, txf_error *error) {
-    (void)error;
+txf_status txf_db_init_resource(txf_resource *resource, txf_error *) {
     schema_once *once = resource->shared = txf_alloc(sizeof *once);
     pthread_mutex_init(&once->mutex, NULL);
     return TXF_OK;

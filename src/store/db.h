@@ -113,10 +113,10 @@ struct txf_db {
      .offset = offsetof(config, lock_timeout),                                                                         \
      .fallback = "10s",                                                                                                \
      .doc = "How long a statement waits for a lock."},                                                                 \
-    {                                                                                                                  \
-        .key = "schema", .type = TXF_OPTION_SCRIPT, .offset = offsetof(config, schema),                                \
-        .doc = "SQL that is run at every start, in one transaction."                                                   \
-    }
+        {.key = "schema",                                                                                              \
+         .type = TXF_OPTION_SCRIPT,                                                                                    \
+         .offset = offsetof(config, schema),                                                                           \
+         .doc = "SQL that is run at every start, in one transaction."}
 
 /* The error of a borrower that has ended the transaction. */
 txf_status txf_db_refuse_borrower(txf_error *error);

@@ -129,8 +129,7 @@ static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_er
     return TXF_OK;
 }
 
-static void release(txf_input *input, txf_batch *batch) {
-    (void)input;
+static void release(txf_input *, txf_batch *batch) {
     for (size_t i = 0; i < batch->messages.count; i++)
         txf_journal_row_free(batch->messages.items[i].native);
 }

@@ -43,11 +43,13 @@ extern const txf_option txf_outbox_column_options[], txf_outbox_mark_options[];
          .members = txf_outbox_mark_options,                                                                           \
          .fallback = "keep",                                                                                           \
          .doc = "What becomes of a row once it is handled. Polling needs `delete` or `mark`."},                        \
-    {                                                                                                                  \
-        .key = "interval", .type = TXF_OPTION_DURATION, .offset = offsetof(txf_outbox_config, interval),               \
-        .fallback = "50ms", .least = TXF_MILLISECOND, .most = 3600 * TXF_SECOND,                                       \
-        .doc = "The longest pause between two polls. They come sooner while rows keep arriving."                       \
-    }
+        {.key = "interval",                                                                                            \
+         .type = TXF_OPTION_DURATION,                                                                                  \
+         .offset = offsetof(txf_outbox_config, interval),                                                              \
+         .fallback = "50ms",                                                                                           \
+         .least = TXF_MILLISECOND,                                                                                     \
+         .most = 3600 * TXF_SECOND,                                                                                    \
+         .doc = "The longest pause between two polls. They come sooner while rows keep arriving."}
 
 /* `mode: poll`, as the members of an input type. */
 txf_status txf_poll_validate(const txf_input_spec *spec, txf_error *error);

@@ -79,8 +79,7 @@ static void consume(txf_input *input, txf_txn *txn, const txf_message *messages,
     }
 }
 
-static void steer(txf_input *input, txf_lane *lane) {
-    (void)lane;
+static void steer(txf_input *input, txf_lane *) {
     ((queue_input *)input)->poll_interval = 0;
 }
 
@@ -109,8 +108,7 @@ static txf_status reached_goal(txf_input *input, bool *reached, txf_error *error
     return TXF_OK;
 }
 
-static txf_headers headers(const txf_input *input, const txf_message *message, txf_arena *arena) {
-    (void)input;
+static txf_headers headers(const txf_input *, const txf_message *message, txf_arena *arena) {
     txf_reader reader = {.rest = ((const txf_bytes *)message->native)[HEADERS]};
     return reader.rest.size ? txf_headers_decode(&reader, arena) : (txf_headers){0};
 }
@@ -158,8 +156,7 @@ static txf_status validate(const txf_input_spec *spec, txf_error *error) {
     return txf_validate_topic(txf_bytes_of(spec->name), error);
 }
 
-static const char *reader_name(const txf_input_spec *spec) {
-    (void)spec;
+static const char *reader_name(const txf_input_spec *) {
     return "the queue's one reader";
 }
 

@@ -14,7 +14,7 @@ txf_event_handler obey;
 /* Stores the event's number and its error's code in the table `recovered`. */
 txf_event_handler recover;
 
-__attribute__((format(printf, 1, 2))) void report(const char *format, ...);
+[[gnu::format(printf, 1, 2)]] void report(const char *format, ...);
 
 /* 0 if it is missing. */
 long number_at(txf_event *event, const char *path);

@@ -7,18 +7,15 @@ static void report_refusal(const char *name, txf_status status, const txf_error 
     report("refusal %s %d %s %s", name, status, status ? error->code : "", status ? error->message : "");
 }
 
-static txf_status no_batch(txf_transaction *transaction, txf_event *const *events, size_t count, void *unused) {
-    (void)transaction, (void)events, (void)count, (void)unused;
+static txf_status no_batch(txf_transaction *, txf_event *const *, size_t, void *) {
     return TXF_FAILED;
 }
 
-static txf_status no_items(txf_feed *feed, int64_t committed, void *unused, txf_error *error) {
-    (void)feed, (void)committed, (void)unused, (void)error;
+static txf_status no_items(txf_feed *, int64_t, void *, txf_error *) {
     return TXF_OK;
 }
 
-static int64_t no_answer(txf_event *event, const txf_error *cause, void *unused) {
-    (void)event, (void)cause, (void)unused;
+static int64_t no_answer(txf_event *, const txf_error *, void *) {
     return TXF_GIVE_UP;
 }
 

@@ -42,13 +42,11 @@ static txf_status fail_in_turns(txf_transaction *transaction, void *argument) {
     return txf_raise(transaction, TXF_FAILED, self->event->attempt % 2 ? "odd" : "even", "it varies");
 }
 
-static txf_status reject(txf_transaction *transaction, void *unused) {
-    (void)unused;
+static txf_status reject(txf_transaction *transaction, void *) {
     return txf_raise(transaction, TXF_INVALID, "nonsense", "it can never pass");
 }
 
-static txf_status return_no_status(txf_transaction *transaction, void *unused) {
-    (void)transaction, (void)unused;
+static txf_status return_no_status(txf_transaction *, void *) {
     return (txf_status)-1;
 }
 
@@ -57,33 +55,27 @@ static txf_status ignore_error(txf_transaction *transaction, void *argument) {
     return TXF_OK;
 }
 
-static txf_status ask_for_rollback(txf_transaction *transaction, void *unused) {
-    (void)unused;
+static txf_status ask_for_rollback(txf_transaction *transaction, void *) {
     return txf_set_rollback_only(transaction);
 }
 
-static txf_status fail_before_commit(txf_transaction *transaction, void *unused) {
-    (void)unused;
+static txf_status fail_before_commit(txf_transaction *transaction, void *) {
     return txf_before_commit(transaction, reject, NULL);
 }
 
-static txf_status block(txf_transaction *transaction, void *unused) {
-    (void)unused;
+static txf_status block(txf_transaction *transaction, void *) {
     return is_mended() ? TXF_OK : txf_raise(transaction, TXF_BLOCKED, "closed", "the shop is closed");
 }
 
-static txf_status fail_until_mended(txf_transaction *transaction, void *unused) {
-    (void)unused;
+static txf_status fail_until_mended(txf_transaction *transaction, void *) {
     return is_mended() ? TXF_OK : txf_raise(transaction, TXF_FAILED, "down", "the partner is down");
 }
 
-static txf_status stop(txf_transaction *transaction, void *unused) {
-    (void)unused;
+static txf_status stop(txf_transaction *transaction, void *) {
     return is_mended() ? TXF_OK : txf_raise(transaction, TXF_STOP, "", "the books do not balance");
 }
 
-static txf_status freeze(txf_transaction *transaction, void *unused) {
-    (void)transaction, (void)unused;
+static txf_status freeze(txf_transaction *, void *) {
     if (!is_mended()) {
         report("freezing");
         raise(SIGSTOP);
@@ -91,13 +83,11 @@ static txf_status freeze(txf_transaction *transaction, void *unused) {
     return TXF_OK;
 }
 
-static txf_status pause_flow(txf_transaction *transaction, void *argument) {
-    (void)transaction;
+static txf_status pause_flow(txf_transaction *, void *argument) {
     return txf_app_pause(((job *)argument)->app, getenv("FLOW"));
 }
 
-static txf_status commit(txf_transaction *transaction, void *unused) {
-    (void)unused;
+static txf_status commit(txf_transaction *transaction, void *) {
     if (!is_mended())
         txf_commit(transaction, NULL);
     return TXF_OK;
@@ -206,8 +196,7 @@ txf_status obey(txf_transaction *transaction, txf_event *event, void *app) {
     return status;
 }
 
-txf_status recover(txf_transaction *transaction, txf_event *event, void *unused) {
-    (void)unused;
+txf_status recover(txf_transaction *transaction, txf_event *event, void *) {
     txf_sql(transaction, NULL, "INSERT INTO recovered VALUES ($1, $2)",
             TXF_VALUES(txf_get(transaction, event, "body.n"), txf_get(transaction, event, "error.code")));
     if (text_is(event, "body.recovery", "fails"))
@@ -216,8 +205,7 @@ txf_status recover(txf_transaction *transaction, txf_event *event, void *unused)
 }
 
 /* A step among others. */
-static txf_status enrich(txf_transaction *transaction, txf_event *event, void *unused) {
-    (void)unused;
+static txf_status enrich(txf_transaction *transaction, txf_event *event, void *) {
     size_t count;
     const txf_header *headers = txf_event_headers(event, &count);
     char doubled[32];
@@ -236,8 +224,7 @@ static txf_status enrich(txf_transaction *transaction, txf_event *event, void *u
 }
 
 /* A file need not call all of them. txf_app_run() names any that it calls in vain. */
-txf_status handle_records(txf_app *app, txf_error *error) {
-    (void)error;
+txf_status handle_records(txf_app *app, txf_error *) {
     txf_app_handle(app, "obey", obey, app, NULL);
     txf_app_handle(app, "recover", recover, NULL, NULL);
     txf_app_handle(app, "enrich", enrich, NULL, NULL);
@@ -245,8 +232,7 @@ txf_status handle_records(txf_app *app, txf_error *error) {
 }
 
 /* Answers with the event's field `wait`. */
-static int64_t after_rollback(txf_event *event, const txf_error *cause, void *unused) {
-    (void)unused;
+static int64_t after_rollback(txf_event *event, const txf_error *cause, void *) {
     report("rolled-back %ld %u %s", number_at(event, "body.n"), event->attempt, cause->code);
     return number_at(event, "body.wait");
 }

@@ -11,8 +11,7 @@ typedef struct scenario {
     void (*run)(void);
 } scenario;
 
-#define SCENARIO(function)                                                                                             \
-    { #function, function }
+#define SCENARIO(function) {#function, function}
 
 /* Each ends with an empty one. */
 extern const scenario producer_scenarios[], scope_scenarios[], database_scenarios[], connection_scenarios[],
@@ -22,7 +21,7 @@ extern txf_app *app;
 extern const char *flow_file, *out_topic;
 extern _Thread_local txf_error last; /* Where the scenarios' calls put their errors. */
 
-_Noreturn void fail(const char *file, int line, const char *claim);
+[[noreturn]] void fail(const char *file, int line, const char *claim);
 #define EXPECT(claim) ((claim) ? (void)0 : fail(__FILE__, __LINE__, #claim))
 #define OK(call) EXPECT((call) == TXF_OK)
 #define FAILS(call, wanted, wanted_code) EXPECT((call) == (wanted) && strcmp(last.code, wanted_code) == 0)

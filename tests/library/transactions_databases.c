@@ -147,8 +147,7 @@ static void kafka_first(void) {
     OK(commit(begin_ordered("bus db", 3, &outcome)));
 }
 
-static txf_status store_and_forward(txf_transaction *transaction, txf_event *event, void *unused) {
-    (void)unused;
+static txf_status store_and_forward(txf_transaction *transaction, txf_event *event, void *) {
     txf_sql(transaction, NULL, "INSERT INTO t (n) VALUES ($1)", TXF_VALUES(event->value));
     return txf_send(transaction, &(txf_output){out_topic, .value = event->value});
 }

@@ -96,8 +96,7 @@ static void scopes_out_of_order(void) {
     still_works();
 }
 
-static void end_from_a_hook(txf_status outcome, void *outer) {
-    (void)outcome;
+static void end_from_a_hook(txf_status, void *outer) {
     MISUSE(commit(outer));
 }
 

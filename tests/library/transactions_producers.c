@@ -111,8 +111,7 @@ static txf_status send_and_return(txf_transaction *transaction, void *result) {
     return *(txf_status *)result;
 }
 
-static txf_status send_and_raise(txf_transaction *transaction, void *unused) {
-    (void)unused;
+static txf_status send_and_raise(txf_transaction *transaction, void *) {
     emit(transaction, 9);
     txf_raise(transaction, TXF_INVALID, "stock", "only %d left", 3);
     return TXF_OK;

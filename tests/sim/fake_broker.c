@@ -176,8 +176,7 @@ static txf_status commit(txf_session *session, txf_txn *txn, txf_error *error) {
     return fate == FATE_ANSWERED ? TXF_OK : give_up_producer(self, TXF_UNKNOWN, "no answer", error);
 }
 
-static void do_nothing(txf_session *session) {
-    (void)session;
+static void do_nothing(txf_session *) {
 }
 
 static void close_session(txf_session *session) {

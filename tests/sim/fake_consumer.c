@@ -77,8 +77,7 @@ static void follow(fake_consumer *self) {
     }
 }
 
-static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_error *error) {
-    (void)wait;
+static txf_status take(txf_input *input, txf_batch *batch, txf_time, txf_error *error) {
     fake_consumer *self = (fake_consumer *)input;
     sim_fate fate = sim_call(self->resource, "fetch");
     if (sim_takes_effect(fate)) {
@@ -129,8 +128,7 @@ static txf_status verify(txf_input *input, txf_error *error) {
     return TXF_OK;
 }
 
-static void steer(txf_input *input, txf_lane *lane) {
-    (void)input, (void)lane;
+static void steer(txf_input *, txf_lane *) {
 }
 
 static txf_status reached_goal(txf_input *input, bool *reached, txf_error *error) {

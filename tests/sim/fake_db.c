@@ -80,9 +80,7 @@ static txf_status run_one(fake_db *db, const txf_call *call, txf_arena *arena, t
     return txf_error_place(error, call->statement->place);
 }
 
-static txf_status run(txf_db *base, const txf_call *calls, size_t count, bool strict, txf_arena *arena,
-                      txf_error *error) {
-    (void)strict;
+static txf_status run(txf_db *base, const txf_call *calls, size_t count, bool, txf_arena *arena, txf_error *error) {
     txf_status status = TXF_OK;
     for (size_t i = 0; i < count && status == TXF_OK; i++) {
         base->failed = calls[i].statement;

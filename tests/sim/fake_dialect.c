@@ -43,8 +43,7 @@ static void read_schema(const query *q) {
 }
 
 /* Turns only keep deadlocks from recurring. */
-static void wait_for_turn(const query *q) {
-    (void)q;
+static void wait_for_turn(const query *) {
 }
 
 static void claim_position(const query *q) {

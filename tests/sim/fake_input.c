@@ -16,24 +16,20 @@ void fake_input_fill(const fake_input *source, txf_input *input, txf_batch *batc
     }
 }
 
-void fake_input_release(txf_input *input, txf_batch *batch) {
-    (void)input;
+void fake_input_release(txf_input *, txf_batch *batch) {
     for (size_t i = 0; i < batch->messages.count; i++)
         free(batch->messages.items[i].native);
 }
 
 /* The input never grows, so its end is always the goal. */
-txf_status fake_input_set_goal(txf_input *input, txf_error *error) {
-    (void)input, (void)error;
+txf_status fake_input_set_goal(txf_input *, txf_error *) {
     return TXF_OK;
 }
 
-txf_headers fake_input_headers(const txf_input *input, const txf_message *message, txf_arena *arena) {
-    (void)input, (void)message, (void)arena;
+txf_headers fake_input_headers(const txf_input *, const txf_message *, txf_arena *) {
     return (txf_headers){0};
 }
 
-txf_value fake_input_meta(const txf_input *input, const txf_message *message, txf_bytes name, txf_arena *arena) {
-    (void)input, (void)arena;
+txf_value fake_input_meta(const txf_input *, const txf_message *message, txf_bytes name, txf_arena *) {
     return txf_bytes_is(name, "id") ? txf_string_value(message->raw) : TXF_MISSING_VALUE;
 }

@@ -25,8 +25,7 @@ static txf_status read_slot(txf_leased_input *self, txf_batch *batch, txf_error 
     return TXF_OK;
 }
 
-static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_error *error) {
-    (void)wait;
+static txf_status take(txf_input *input, txf_batch *batch, txf_time, txf_error *error) {
     txf_leased_input *self = (txf_leased_input *)input;
     TXF_RETURN_ON_ERROR(txf_lease_keep(self, error));
     if (self->held && input->lane_count == 0)
@@ -63,12 +62,10 @@ static txf_status verify(txf_input *input, txf_error *error) {
     return TXF_OK;
 }
 
-static void steer(txf_input *input, txf_lane *lane) {
-    (void)input, (void)lane;
+static void steer(txf_input *, txf_lane *) {
 }
 
-static txf_status reached_goal(txf_input *input, bool *reached, txf_error *error) {
-    (void)error;
+static txf_status reached_goal(txf_input *input, bool *reached, txf_error *) {
     const sim_world *world = world_of((txf_leased_input *)input);
     *reached = world->slot.confirmed >= world->input->lengths[0];
     return TXF_OK;

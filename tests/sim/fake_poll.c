@@ -3,8 +3,7 @@
 #include "fake_db.h"
 #include "store/outbox.h"
 
-static txf_value value(int64_t type, txf_bytes text, txf_arena *arena) {
-    (void)type, (void)arena;
+static txf_value value(int64_t, txf_bytes text, txf_arena *) {
     return txf_string_value(text);
 }
 
@@ -55,9 +54,8 @@ static void describe_table(const query *q) {
 static void describe_columns(const query *q) {
     txf_bytes names[] = {TXF_LITERAL("id"), TXF_LITERAL("body")};
     for (size_t i = 0; i < TXF_COUNT(names); i++) {
-        txf_bytes facts[TXF_COLUMN_FACTS] = {
-            names[i],
-            names[i], [TXF_COLUMN_IS_INTEGER] = cell(q, i == 0), [TXF_COLUMN_IN_LIST] = TXF_LITERAL("listed")};
+        txf_bytes facts[TXF_COLUMN_FACTS] = {names[i], names[i], [TXF_COLUMN_IS_INTEGER] = cell(q, i == 0),
+                                             [TXF_COLUMN_IN_LIST] = TXF_LITERAL("listed")};
         add_row(q, facts, TXF_COUNT(facts));
     }
 }
@@ -96,8 +94,7 @@ static void clean(const query *q) {
 static const fake_key state = {TABLE_POLL};
 
 /* Only one flow runs. */
-static void retire(const query *q) {
-    (void)q;
+static void retire(const query *) {
 }
 
 static void create_state(const query *q) {

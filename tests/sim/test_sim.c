@@ -108,8 +108,7 @@ static sim_scenario random_scenario(uint64_t seed) {
     return scenario;
 }
 
-static void random_runs_with_several_faults(void **state) {
-    (void)state;
+static void random_runs_with_several_faults(void **) {
     const char *wanted = getenv("SIM_SEEDS");
     tally counts = {0};
     for (uint64_t seed = 1, last = wanted ? strtoull(wanted, NULL, 10) : DEFAULT_SEEDS; seed <= last; seed++) {
@@ -119,8 +118,7 @@ static void random_runs_with_several_faults(void **state) {
     conclude(&counts);
 }
 
-static void audit_notices_a_missing_fence(void **state) {
-    (void)state;
+static void audit_notices_a_missing_fence(void **) {
     static const struct {
         size_t shape;
         sim_fence fence;
@@ -142,8 +140,7 @@ static void audit_notices_a_missing_fence(void **state) {
     }
 }
 
-#define ON_SHAPE(prefix, shape, test)                                                                                  \
-    { prefix "/" #test, test, NULL, NULL, (void *)&shapes[shape] }
+#define ON_SHAPE(prefix, shape, test) {prefix "/" #test, test, NULL, NULL, (void *)&shapes[shape]}
 #define SWEEPS(prefix, shape)                                                                                          \
     ON_SHAPE(prefix, shape, good_messages_on_two_instances), ON_SHAPE(prefix, shape, failing_messages),                \
         ON_SHAPE(prefix, shape, messages_that_servers_refuse), ON_SHAPE(prefix, shape, a_message_that_kills),          \

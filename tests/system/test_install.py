@@ -21,7 +21,7 @@ int main(void) {
 }
 """
 PROJECT = """\
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 4.4)
 project(user C)
 find_package(txflow 0.1 REQUIRED)
 foreach(library txflow static)

@@ -4,8 +4,7 @@
 /* Consumer groups and state topics hold such text, so it must always parse. */
 #define VERSION_1 "txflow/1 decider=group origin=o major=1 minor=2 attempts=3 crashes=4 deaths=5 clean=1"
 
-static void version_1_parses(void **state) {
-    (void)state;
+static void version_1_parses(void **) {
     txf_bookmark bookmark = {0};
     const txf_checkpoint *at = &bookmark.checkpoint;
     txf_error error;
@@ -19,8 +18,7 @@ static void version_1_parses(void **state) {
     assert_string_equal(text, VERSION_1);
 }
 
-static void damaged_or_newer_text_stops(void **state) {
-    (void)state;
+static void damaged_or_newer_text_stops(void **) {
     txf_bookmark bookmark;
     txf_error error;
     char text[] = VERSION_1;
@@ -31,8 +29,7 @@ static void damaged_or_newer_text_stops(void **state) {
     assert_int_equal(txf_bookmark_parse(&bookmark, txf_bytes_of(text), &error), TXF_STOP);
 }
 
-static void a_lane_resumes_only_where_it_is_certain(void **state) {
-    (void)state;
+static void a_lane_resumes_only_where_it_is_certain(void **) {
     enum { NONE, BOOKMARKED = 5, STOP = 99 };
     static const struct {
         txf_bookmark bookmark;

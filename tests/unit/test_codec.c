@@ -13,8 +13,7 @@ typedef struct expectation {
     size_t count, seen;
 } expectation;
 
-static txf_status compare(void *context, const txf_record *record, txf_error *error) {
-    (void)error;
+static txf_status compare(void *context, const txf_record *record, txf_error *) {
     expectation *self = context;
     require(self->seen < self->count, "too many records");
     const txf_record *expected = &self->records[self->seen++];
@@ -42,8 +41,7 @@ static txf_status decode(txf_bytes encoded, const txf_record *records, size_t co
     return status;
 }
 
-static void version_1_decodes_and_damage_stops(void **state) {
-    (void)state;
+static void version_1_decodes_and_damage_stops(void **) {
     txf_header header = {TXF_LITERAL("h"), TXF_LITERAL("v")};
     txf_record records[] = {
         {TXF_LITERAL("t"), TXF_LITERAL("k"), TXF_LITERAL("{}"), {&header, 1}, .timestamp = 5, .partition = 3},
@@ -61,8 +59,7 @@ static void version_1_decodes_and_damage_stops(void **state) {
     }
 }
 
-static void random_records_come_back(void **state) {
-    (void)state;
+static void random_records_come_back(void **) {
     static const char larger_than_a_block[200000];
     const txf_bytes topics[] = {TXF_LITERAL("a"), TXF_LITERAL("b")};
     const txf_bytes fields[] = {TXF_NULL_BYTES, TXF_LITERAL(""), TXF_LITERAL("\0\xff"), {larger_than_a_block, 200000}};

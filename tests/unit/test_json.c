@@ -138,8 +138,7 @@ static void check_container(const txf_json *json, const node *parent, txf_select
     }
 }
 
-static void generated_documents_match_the_model(void **state) {
-    (void)state;
+static void generated_documents_match_the_model(void **) {
     generator g = {0};
     for (int i = 0; i < DOCUMENTS; i++) {
         node root = {0};
@@ -157,8 +156,7 @@ static void generated_documents_match_the_model(void **state) {
     txf_arena_free(&g.arena);
 }
 
-static void malformed_text_is_refused(void **state) {
-    (void)state;
+static void malformed_text_is_refused(void **) {
     static const char *const texts[] = {
         "",       " ",   "01",      "1.",    ".5",        "-",     "+1",       "1e",           "NaN",
         "tru",    "1 2", "[1,]",    "[,1]",  "[1}",       "{a:1}", "{\"a\"}",  "{\"a\":1,}",   "'a'",
@@ -174,8 +172,7 @@ static void malformed_text_is_refused(void **state) {
     txf_arena_free(&arena);
 }
 
-static void depth_is_limited(void **state) {
-    (void)state;
+static void depth_is_limited(void **) {
     char text[2 * (TXF_JSON_MAX_DEPTH + 1)];
     memset(text, '[', sizeof text / 2);
     memset(text + sizeof text / 2, ']', sizeof text / 2);

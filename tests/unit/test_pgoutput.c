@@ -1,8 +1,7 @@
 #include "resources/postgres/pgoutput.h"
 #include "testing.h"
 
-static void a_relation_is_read_whole_or_not_at_all(void **state) {
-    (void)state;
+static void a_relation_is_read_whole_or_not_at_all(void **) {
     txf_bytes message = TXF_LITERAL("R\0\0\0\7public\0outbox\0d\0\1\1id\0\0\0\0\x14\xff\xff\xff\xff");
     txf_arena arena = {0};
     txf_relation relation;
@@ -15,8 +14,7 @@ static void a_relation_is_read_whole_or_not_at_all(void **state) {
     txf_arena_free(&arena);
 }
 
-static void changes_give_their_positions_and_values(void **state) {
-    (void)state;
+static void changes_give_their_positions_and_values(void **) {
     txf_change change;
     assert_true(txf_pgoutput_change(&change, TXF_LITERAL("B\0\0\0\1\0\0\0\2........xxxx")));
     assert_true(change.kind == TXF_CHANGE_BEGIN && change.lsn == 0x100000002);
@@ -32,8 +30,7 @@ static void changes_give_their_positions_and_values(void **state) {
         assert_false(txf_pgoutput_tuple(values, 2, change.data));
 }
 
-static void columns_keep_their_kind(void **state) {
-    (void)state;
+static void columns_keep_their_kind(void **) {
     static const struct {
         uint32_t type;
         txf_kind kind;

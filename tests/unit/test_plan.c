@@ -2,8 +2,7 @@
 #include "testing.h"
 #include "txn/plan.h"
 
-static void resources_give_the_expected_plan(void **state) {
-    (void)state;
+static void resources_give_the_expected_plan(void **) {
     static const txf_resource_type database = {.role = TXF_DATABASE};
     static const txf_resource_type broker = {.role = TXF_BROKER};
     txf_resource resources[] = {{"A", &database}, {"B", &database}, {"C", &broker}, {"D", &broker}};

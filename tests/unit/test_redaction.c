@@ -1,8 +1,7 @@
 #include "base/log.h"
 #include "testing.h"
 
-static void secrets_and_control_characters_are_hidden(void **state) {
-    (void)state;
+static void secrets_and_control_characters_are_hidden(void **) {
     static const char *const cases[][2] = {
         {"xhunter2hunter2y", "x${SHORT}${SHORT}y"},
         {"hunter2@host", "${LONG}"},

@@ -22,8 +22,7 @@ static const char *generate(uint64_t *random, int depth, txf_arena *arena) {
     return txf_arena_printf(arena, "%s %s %s", left, RANDOM_ITEM(random, operators), right);
 }
 
-static void agrees_with_lua(void **state) {
-    (void)state;
+static void agrees_with_lua(void **) {
     /* Lua writes each of these numbers as it stands here, so `..` is the same with both. */
     static const char *const values[] = {"0",    "7",     "-3",    "2.5",      "-0.125",    "9223372036854775807",
                                          "null", "false", "\"3\"", "\"a\\n\"", "{\"x\":1}", "9007199254740993",
@@ -59,8 +58,7 @@ static void agrees_with_lua(void **state) {
     txf_arena_free(&sources);
 }
 
-static void joining_keeps_the_digits_of_a_json_number(void **state) {
-    (void)state;
+static void joining_keeps_the_digits_of_a_json_number(void **) {
     txf_txn txn = {0};
     txf_worker *worker = txf_worker_new(&(txf_flow){0}, TXF_FORMAT_JSON);
     txf_frame frame = {.worker = worker, .txn = &txn, .arena = &txn.arena, .raw = TXF_LITERAL("{\"a\":1.50}")};

@@ -2,8 +2,7 @@
 #include "resources/postgres/driver.h"
 #include "testing.h"
 
-static void statements_and_parameters_are_found(void **state) {
-    (void)state;
+static void statements_and_parameters_are_found(void **) {
     static const char *const cases[][2] = {
         {" ; -- nothing", ""},
         {"SELECT :body.a, :key; SELECT :body.l[1]?::int;", "SELECT $1, $2<body.a><key>|SELECT $1::int<body.l[1]?>|"},
@@ -30,8 +29,7 @@ static void statements_and_parameters_are_found(void **state) {
     txf_arena_free(&arena);
 }
 
-static void mistakes_are_refused(void **state) {
-    (void)state;
+static void mistakes_are_refused(void **) {
     static const char *const cases[][2] = {
         {"SELECT 'a", "not closed"},         {"SELECT /* /* */", "not closed"}, {"SELECT $a$ $b$", "not closed"},
         {"SELECT :id", "unknown parameter"}, {"SELECT $1", "numbered"},         {"SELECT :headers.x-id", "hyphen"},
@@ -47,8 +45,7 @@ static void mistakes_are_refused(void **state) {
     txf_arena_free(&arena);
 }
 
-static void only_a_plain_insert_may_become_copy(void **state) {
-    (void)state;
+static void only_a_plain_insert_may_become_copy(void **) {
     static const char *const others[] = {
         "INSERT INTO t VALUES ($1)",
         "INSERT INTO t (a, b) VALUES ($2, $1)",

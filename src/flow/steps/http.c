@@ -106,16 +106,14 @@ static size_t on_data(char *data, size_t size, size_t count, void *body) {
     return ((txf_buffer *)body)->size > LARGEST_ANSWER ? 0 : size * count;
 }
 
-static int on_progress(void *txn, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d) {
-    (void)a, (void)b, (void)c, (void)d;
+static int on_progress(void *txn, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
     txf_txn_keep_alive(txn);
     return 0;
 }
 
 /* When a kept connection closes without an answer, libcurl sends the request again by itself. */
 /* NOLINTNEXTLINE(readability-non-const-parameter): libcurl sets the signature. */
-static int on_request(void *made, char *peer, char *local, int peer_port, int local_port) {
-    (void)peer, (void)local, (void)peer_port, (void)local_port;
+static int on_request(void *made, char *, char *, int, int) {
     return ++((call *)made)->requests > 1 ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 

@@ -15,8 +15,7 @@ static const txf_option options[] = {
     {0},
 };
 
-static txf_status finish(void *step, txf_loader *loader, const txf_node *node, txf_error *error) {
-    (void)node;
+static txf_status finish(void *step, txf_loader *loader, const txf_node *, txf_error *error) {
     lua_step *self = step;
     return txf_load_lua(loader, self->node, &self->code, error);
 }

@@ -54,8 +54,7 @@ txf_status txf_http_content(txf_value body, const txf_expressions *edits, txf_fr
     return TXF_OK;
 }
 
-static txf_status finish(void *step, txf_loader *loader, const txf_node *node, txf_error *error) {
-    (void)step, (void)error;
+static txf_status finish(void *, txf_loader *loader, const txf_node *node, txf_error *) {
     loader->flow->reply_place = node->place;
     return TXF_OK;
 }

@@ -5,14 +5,12 @@ static const txf_option options[] = {
     {0},
 };
 
-static txf_status finish(void *step, txf_loader *loader, const txf_node *node, txf_error *error) {
-    (void)step;
+static txf_status finish(void *, txf_loader *loader, const txf_node *node, txf_error *error) {
     return loader->has_error ? TXF_OK
                              : txf_refuse(error, node, "Use it in a catch, or use throw.", "there is no error here");
 }
 
-static txf_status run(const void *step, txf_frame *frame, txf_error *error) {
-    (void)step;
+static txf_status run(const void *, txf_frame *frame, txf_error *error) {
     *error = *frame->error;
     return error->status;
 }

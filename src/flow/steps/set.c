@@ -13,8 +13,7 @@ static const txf_option options[] = {
     {0},
 };
 
-static txf_status finish(void *step, txf_loader *loader, const txf_node *node, txf_error *error) {
-    (void)node;
+static txf_status finish(void *step, txf_loader *loader, const txf_node *, txf_error *error) {
     set_step *self = step;
     self->targets = txf_arena_take(loader->arena, self->values.count * sizeof(txf_path *));
     for (size_t i = 0; i < self->values.count; i++)

@@ -5,8 +5,7 @@ static const txf_option options[] = {
     {0},
 };
 
-static txf_status run(const void *step, txf_frame *frame, txf_error *error) {
-    (void)step, (void)error;
+static txf_status run(const void *, txf_frame *frame, txf_error *) {
     frame->ended = true;
     return TXF_OK;
 }

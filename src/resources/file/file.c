@@ -142,8 +142,7 @@ static void forget(txf_session *session) {
     txf_arena_free(&((file_session *)session)->arena);
 }
 
-static txf_status prepare(txf_session *session, txf_error *error) {
-    (void)error;
+static txf_status prepare(txf_session *session, txf_error *) {
     forget(session);
     return TXF_OK;
 }

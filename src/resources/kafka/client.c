@@ -78,8 +78,7 @@ void txf_kafka_log(const rd_kafka_t *handle, int level, const char *facility, co
 }
 
 /* Without this callback a consumer would be handed each lost connection, which librdkafka mends by itself. */
-static void on_error(rd_kafka_t *handle, int code, const char *reason, void *client) {
-    (void)client;
+static void on_error(rd_kafka_t *handle, int code, const char *reason, void *) {
     bool lacks_token = code == RD_KAFKA_RESP_ERR__AUTHENTICATION && strstr(reason, "token");
     txf_kafka_log(handle, lacks_token ? LOG_ERR : LOG_DEBUG, lacks_token ? "OIDC" : "ERROR", reason);
 }

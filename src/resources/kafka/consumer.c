@@ -111,8 +111,7 @@ static txf_status read_running_lanes(txf_consumer *self, txf_error *error) {
     return code ? txf_kafka_fail(self->client.resource, code, error, "read topic \"%s\"", self->topic) : TXF_OK;
 }
 
-static void release(txf_input *input, txf_batch *batch) {
-    (void)input;
+static void release(txf_input *, txf_batch *batch) {
     for (size_t i = 0; i < batch->messages.count; i++)
         rd_kafka_message_destroy(batch->messages.items[i].native);
     batch->messages.count = 0;
@@ -181,13 +180,11 @@ static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_er
     return status;
 }
 
-static void steer(txf_input *input, txf_lane *lane) {
-    (void)lane;
+static void steer(txf_input *input, txf_lane *) {
     ((txf_consumer *)input)->steered = true;
 }
 
-static txf_headers headers(const txf_input *input, const txf_message *message, txf_arena *arena) {
-    (void)input;
+static txf_headers headers(const txf_input *, const txf_message *message, txf_arena *arena) {
     rd_kafka_headers_t *native = NULL;
     if (rd_kafka_message_headers(message->native, &native))
         return (txf_headers){0};

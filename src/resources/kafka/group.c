@@ -265,8 +265,7 @@ txf_status txf_consumer_set_goal(txf_input *input, txf_error *error) {
     return list_offsets(self, true, &self->goal, error);
 }
 
-txf_status txf_consumer_reached_goal(txf_input *input, bool *reached, txf_error *error) {
-    (void)error;
+txf_status txf_consumer_reached_goal(txf_input *input, bool *reached, txf_error *) {
     txf_consumer *self = (txf_consumer *)input;
     *reached = input->generation > 0 && (self->flagged || !needs_flag(self));
     for (size_t i = 0; i < input->lane_count && *reached; i++) {

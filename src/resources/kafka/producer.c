@@ -27,8 +27,7 @@ static bool has_transactions(const txf_producer *producer) {
     return txf_kafka_config_of(producer->client.resource)->transactions;
 }
 
-static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, void *tether) {
-    (void)handle;
+static void on_delivery(rd_kafka_t *, const rd_kafka_message_t *message, void *tether) {
     txf_producer *producer = ((txf_tether *)tether)->owner;
     if (!producer)
         return;
@@ -61,9 +60,7 @@ static rd_kafka_resp_err_t on_response(rd_kafka_t *handle, int socket, const cha
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): librdkafka sets the signature. */
-static rd_kafka_resp_err_t on_new(rd_kafka_t *handle, const rd_kafka_conf_t *conf, void *tether, char *reason,
-                                  size_t reason_size) {
-    (void)conf, (void)reason, (void)reason_size;
+static rd_kafka_resp_err_t on_new(rd_kafka_t *handle, const rd_kafka_conf_t *, void *tether, char *, size_t) {
     return rd_kafka_interceptor_add_on_response_received(handle, "txflow", on_response, tether);
 }
 

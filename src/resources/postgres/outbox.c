@@ -4,7 +4,7 @@
 #include "resources/postgres/slot.h"
 
 #define OFFSET_PART(name, text)                                                                                        \
-    { .key = #name, .type = TXF_OPTION_INTEGER, .offset = offsetof(txf_wal_config, take_over.name), .doc = (text) }
+    {.key = #name, .type = TXF_OPTION_INTEGER, .offset = offsetof(txf_wal_config, take_over.name), .doc = (text)}
 
 static const txf_option take_over_options[] = {
     OFFSET_PART(commit_lsn, "The transactions up to this LSN, in decimal, have been published."),

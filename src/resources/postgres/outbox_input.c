@@ -99,8 +99,7 @@ static txf_status verify(txf_input *input, txf_error *error) {
 }
 
 /* A stream that is not read would keep the server from shutting down. */
-static void steer(txf_input *input, txf_lane *lane) {
-    (void)lane;
+static void steer(txf_input *input, txf_lane *) {
     txf_outbox_reader_rewind(&((outbox *)input)->reader);
 }
 
@@ -135,9 +134,7 @@ static txf_status reached_goal(txf_input *input, bool *reached, txf_error *error
     return TXF_OK;
 }
 
-static txf_status decode(const txf_input *input, const txf_message *message, txf_json *body, txf_arena *arena,
-                         txf_error *error) {
-    (void)input, (void)body, (void)arena;
+static txf_status decode(const txf_input *, const txf_message *message, txf_json *, txf_arena *, txf_error *error) {
     const txf_event *event = message->native;
     if (!event->flaw)
         return TXF_OK;
@@ -145,8 +142,7 @@ static txf_status decode(const txf_input *input, const txf_message *message, txf
     return error->status;
 }
 
-static txf_headers headers(const txf_input *input, const txf_message *message, txf_arena *arena) {
-    (void)input;
+static txf_headers headers(const txf_input *, const txf_message *message, txf_arena *arena) {
     return txf_outbox_event_headers(message->native, arena);
 }
 

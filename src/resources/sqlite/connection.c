@@ -59,24 +59,20 @@ static int on_busy(void *context, int tries) {
            (!timeout || now < connection->waiting_since + timeout);
 }
 
-static void process_id(sqlite3_context *context, int count, sqlite3_value **arguments) {
-    (void)count, (void)arguments;
+static void process_id(sqlite3_context *context, int, sqlite3_value **) {
     sqlite3_result_int(context, getpid());
 }
 
-static void process_is_alive(sqlite3_context *context, int count, sqlite3_value **arguments) {
-    (void)count;
+static void process_is_alive(sqlite3_context *context, int, sqlite3_value **arguments) {
     int id = sqlite3_value_int(arguments[0]);
     sqlite3_result_int(context, id > 0 && (kill(id, 0) == 0 || errno != ESRCH));
 }
 
-static void wall_milliseconds(sqlite3_context *context, int count, sqlite3_value **arguments) {
-    (void)count, (void)arguments;
+static void wall_milliseconds(sqlite3_context *context, int, sqlite3_value **) {
     sqlite3_result_int64(context, txf_wall_milliseconds());
 }
 
-static void fenced(sqlite3_context *context, int count, sqlite3_value **arguments) {
-    (void)count, (void)arguments;
+static void fenced(sqlite3_context *context, int, sqlite3_value **) {
     sqlite3_result_error_code(context, SQLITE_MISMATCH);
 }
 

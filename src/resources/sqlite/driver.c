@@ -226,8 +226,7 @@ static txf_status script(txf_db *base, const char *sql, txf_error *error) {
     return TXF_OK;
 }
 
-static int refuse_commit(void *unused) {
-    (void)unused;
+static int refuse_commit(void *) {
     return 1;
 }
 
@@ -235,8 +234,7 @@ static void note_rollback(void *base) {
     ((txf_db *)base)->rolled_back = true;
 }
 
-static txf_status lend(txf_db *base, void **handle, txf_error *error) {
-    (void)error;
+static txf_status lend(txf_db *base, void **handle, txf_error *) {
     *handle = ((sqlite_db *)base)->connection.handle;
     base->rolled_back = false;
     sqlite3_commit_hook(*handle, refuse_commit, NULL);
