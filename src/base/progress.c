@@ -17,7 +17,7 @@ void txf_progress_show(txf_progress *progress, txf_host *host, const char *name,
     double share = total ? (double)done / (double)total : 1;
     txf_buffer clean = {0};
     txf_log_redact(&host->log, &clean, txf_bytes_of(name));
-    fprintf(stderr, CLEAR_LINE "[%-*.*s] %3d%% of %.1f MB  %.24s\r", WIDTH, (int)(share * WIDTH),
+    fprintf(stderr, CLEAR_LINE "[%-*.*s] %3d%% of %.1f MB  %.24s\r", WIDTH, (int)(share * (double)WIDTH),
             "##############################", (int)(share * 100), (double)total / 1e6, txf_buffer_text(&clean));
     txf_buffer_free(&clean);
 }

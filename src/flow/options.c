@@ -55,6 +55,7 @@ static bool parse_quantity(const char *text, const unit *units, int64_t *out) {
     const char *suffix = text + digits + strspn(text + digits, " ");
     char *end = NULL;
     double amount = strtod(text, &end);
+    // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): each table ends with a row that has no name.
     for (; units->name && digits && end == text + digits; units++) {
         if (strcmp(suffix, units->name) == 0 && amount * (double)units->size < 1e15) {
             *out = (int64_t)(amount * (double)units->size + 0.5);

@@ -38,7 +38,8 @@ static bool item_takes(search *s, const char *p, const char *end, unsigned char 
     s->steps += (uint64_t)(end - p + 3) / 4;
     if (*p != '[')
         return *p == '.' || (end - p == 2 ? in_class(c, p[1]) : c == (unsigned char)*p);
-    bool negated = ++p < end && *p == '^';
+    p++;
+    bool negated = p < end && *p == '^';
     for (p += negated; p < end - 1; p++) {
         bool escape = *p == '%';
         bool range = !escape && p[1] == '-' && p + 2 < end - 1;

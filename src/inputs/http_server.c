@@ -220,6 +220,7 @@ static void announce(const txf_http_server *server, int listener) {
     char port[16] = "";
     endpoint wanted;
     parse_address(config->address, &wanted);
+    TXF_CHECK(listener >= 0);
     getsockname(listener, (struct sockaddr *)&address, &size);
     getnameinfo((struct sockaddr *)&address, size, NULL, 0, port, sizeof port, NI_NUMERICSERV);
     bool is_v6 = strchr(wanted.host, ':');

@@ -182,7 +182,7 @@ static txf_status transcode(txf_file_reader *reader, const char *encoding, txf_e
         reader->file = dup(fileno(copy));
         reader->size = (uint64_t)ftello(copy);
         reader->buffer.size = 0;
-        fstat(reader->file, &reader->facts);
+        fstat(fileno(copy), &reader->facts);
     }
     fclose(copy);
     return status;

@@ -192,7 +192,8 @@ txf_status txf_json_parse(txf_json *out, txf_bytes text, txf_arena *arena, txf_e
     if (text.size == 0 || text.size > INT32_MAX)
         return txf_fail_coded(error, TXF_INVALID, "malformed", "malformed JSON: it is %s",
                               text.size ? "larger than 2 GB" : "empty");
-    scanner s = {.start = text.data, .end = text.data + text.size, .json = out, .arena = arena};
+    scanner s = {
+        .start = text.data, .problem_at = text.data, .end = text.data + text.size, .json = out, .arena = arena};
     const char *at = scan_member_value(&s, skip_space(&s, txf_without_bom(text).data), 0, &out->whole);
     if (at == s.end)
         return TXF_OK;

@@ -12,8 +12,7 @@ static void *run(void *context) {
 void txf_errand_start(txf_errand *errand, txf_resource *resource, txf_errand_work *work, void *context) {
     TXF_CHECK(!errand->started);
     *errand = (txf_errand){.started = true, .db = errand->db, .resource = resource, .work = work, .context = context};
-    int failure = pthread_create(&errand->thread, NULL, run, errand);
-    TXF_CHECK(!failure);
+    errand->thread = txf_start_thread("txf:errand", run, errand);
 }
 
 txf_status txf_errand_finish(txf_errand *errand, txf_error *error) {

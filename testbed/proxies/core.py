@@ -9,7 +9,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic, Self, TypeVar
+from typing import Self
 
 from testbed.ports import LOOPBACK
 
@@ -30,9 +30,6 @@ class Frame:
     request: Self | None = field(default=None, repr=False)  # what a response answers
     connection: int = 0  # counted from 1
     number: int = 0  # counted from 1, over all connections and both directions
-
-
-F = TypeVar("F", bound=Frame)
 
 
 class Wire:
@@ -60,7 +57,7 @@ class Wire:
         self._socket.close()
 
 
-class Dialect(ABC, Generic[F]):
+class Dialect[F: Frame](ABC):
     """Reads the frames of one connection, and pairs responses with requests."""
 
     @abstractmethod
@@ -78,7 +75,7 @@ class Dialect(ABC, Generic[F]):
         return b""
 
 
-class _Link(Generic[F]):
+class _Link[F: Frame]:
     """A client's connection, and the one to the server that was opened for it."""
 
     def __init__(self, client: Wire, server: Wire, dialect: Dialect[F], judge: Callable[[F], Verdict]) -> None:
@@ -158,7 +155,7 @@ class _Link(Generic[F]):
         self._server.cut()
 
 
-class Proxy(ABC, Generic[F]):
+class Proxy[F: Frame](ABC):
     """Listens for the length of a `with` block.
 
     `hook` sees each frame before it is forwarded, and may be replaced at any time. It runs on the thread of the frame's

@@ -2,12 +2,11 @@
 
 import threading
 from collections.abc import Callable
-from typing import Generic
 
-from testbed.proxies.core import F, Verdict
+from testbed.proxies.core import Frame, Verdict
 
 
-class Trigger(Generic[F]):
+class Trigger[F: Frame]:
     """At the `nth` frame that `matches`, calls `action` (such as `txflow.kill`) and then gives `verdict`."""
 
     def __init__(

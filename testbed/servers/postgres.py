@@ -73,7 +73,7 @@ class Postgres(Server):
         *,
         benchmark: bool = False,
         programs: Path | None = None,
-        standby_of: "Postgres | None" = None,
+        standby_of: Postgres | None = None,
     ) -> None:
         """A standby starts from a base backup, and streams through the physical slot `standby`."""
         self.port = reserve_port()

@@ -67,12 +67,17 @@ def test_row_55_a_recoverer_shares_the_transaction_and_its_failure_is_retried(li
     assert [number for number, _ in recovered[4:]] == [60]
 
 
+def batches_with(listener, number):
+    return [batch for batch in listener.reports("batch") if batch[0] <= number <= batch[1]]
+
+
 def test_a_stop_code_makes_the_whole_batch_wait(listener):
     listener.given(events(10, {2: "reject", 5: "fail-until-mended"}), retry="attempts: 1").start("adapter")
     listener.wait_for_log("the partner is down")
-    listener.process.wait_until("a second run", lambda: listener.reports("batch").count((0, 9, 10)) > 1)
+    listener.process.wait_until("a second run", lambda: len(waiting := batches_with(listener, 5)) > len(set(waiting)))
     listener.wait_for_log("^> state ready waiting")
-    listener.assert_committed([])
+    first = batches_with(listener, 5)[-1][0]  # The broker may have handed over the events before it by themselves.
+    assert listener.stored() == all_but(first, 2)
     listener.mend()
     listener.wait_for_rows(9)
     listener.stop()

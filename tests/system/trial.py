@@ -75,10 +75,10 @@ class Rig:
         hook = self.hooks.get(frame.client_id)
         return hook(frame) if hook else None
 
-    def trial(self, kind: Kind, **flow_options) -> "Trial":
+    def trial(self, kind: Kind, **flow_options) -> Trial:
         return Trial(self, self._new_world(), kind, **flow_options)
 
-    def side_by_side(self, kind: Kind, cases: Mapping[str, Callable[["Trial"], None]]) -> None:
+    def side_by_side(self, kind: Kind, cases: Mapping[str, Callable[[Trial], None]]) -> None:
         """Runs each case on a trial of its own, all at once, since they spend their time waiting for timeouts."""
 
         def failure_of(name: str) -> str:
@@ -100,7 +100,7 @@ class Rig:
 class Watched:
     """An instance behind proxies. `hook` sees its frames to and from both servers, and may be replaced at any time."""
 
-    def __init__(self, trial: "Trial", hook: Hook | None = None, *, held: bool = False) -> None:
+    def __init__(self, trial: Trial, hook: Hook | None = None, *, held: bool = False) -> None:
         """No frame of a `held` instance passes before `let_run`, so that its hook can name the process."""
         rig, world, name = trial.rig, trial.world, uuid.uuid4().hex
         self.hook = hook

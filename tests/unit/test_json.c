@@ -99,6 +99,7 @@ static void assert_same_outside(txf_bytes edited, txf_bytes text, const node *pa
 static void check_member(const txf_json *json, const node *parent, const node *member, const txf_selector *path,
                          size_t depth, txf_arena *arena) {
     txf_value found = txf_json_get(json, path, depth, arena);
+    TXF_CHECK(json->text.data);
     txf_bytes written = {json->text.data + member->from, member->to - member->from};
     assert_int_equal(found.kind, member->kind);
     assert_bytes(found.text, member->kind >= TXF_OBJECT ? written : txf_bytes_of(member->read));

@@ -241,7 +241,8 @@ static txf_status append_state(txf_producer *producer, const txf_producer_work *
                           RD_KAFKA_V_KEY(work->state_key, strlen(work->state_key)),
                           RD_KAFKA_V_VALUE((void *)work->state_value, strlen(work->state_value)),
                           RD_KAFKA_V_HEADER(TXF_EXPECTED_OFFSET_HEADER, text, -1), RD_KAFKA_V_END);
-    if (code || (code = await_acknowledgements(producer)))
+    code = code ? code : await_acknowledgements(producer);
+    if (code)
         return give_up(producer, code, TXF_UNKNOWN, error);
     if (expected == 0 || producer->state_offset == expected)
         return TXF_OK;
@@ -262,7 +263,8 @@ static txf_status carry_on_after_refusal(txf_producer *producer, txf_error *erro
 /* P3 */
 static txf_status commit_in_steps(txf_producer *producer, const txf_producer_work *work, txf_error *error) {
     rd_kafka_resp_err_t code = txf_producer_send(producer, work->records, work->count);
-    if (code || (code = await_acknowledgements(producer))) {
+    code = code ? code : await_acknowledgements(producer);
+    if (code) {
         rd_kafka_poll(producer->client.handle, 0);
         return blames_record(producer->refusal) ? carry_on_after_refusal(producer, error)
                                                 : give_up(producer, code, TXF_UNKNOWN, error);

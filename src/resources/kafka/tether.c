@@ -77,9 +77,7 @@ rd_kafka_resp_err_t txf_tether_send_offsets(txf_tether *tether, const rd_kafka_t
     tether->offsets = rd_kafka_topic_partition_list_copy(offsets);
     tether->membership = copy_membership(membership);
     tether->calling = true;
-    pthread_t thread;
-    int failure = pthread_create(&thread, NULL, call, tether);
-    TXF_CHECK(!failure);
+    pthread_t thread = txf_start_thread("txf:tether", call, tether);
 
     pthread_mutex_lock(&tether->mutex);
     for (txf_time began = txf_now(resource->host); tether->calling && txf_kafka_keep_waiting(resource, began);) {
