@@ -50,6 +50,9 @@ static bool only_writes_rows(const txf_call *call) {
 
 static bool can_ride(rider *self) {
     txf_txn *txn = self->txn;
+    for (size_t i = 0; i < txn->plan->part_count; i++)
+        if (txn->parts[i].touched)
+            return false;
     if (txn->outer || txn->deadline != TXF_NEVER || txn->arena.size > MOST_BYTES ||
         !txn->decider->ops->unsent(txn->decider, &self->calls, &self->call_count) || self->call_count > MOST_CALLS)
         return false;
@@ -153,6 +156,6 @@ txf_status txf_convoy_commit(txf_convoy *convoy, txf_txn *txn, txf_error *error)
     pthread_cond_destroy(&self.told);
     if (what == GO_ALONE)
         return txf_txn_end(txn, TXF_OK, error);
-    txf_txn_end_as(txn, self.outcome);
+    txf_txn_discard(txn);
     return self.outcome;
 }

@@ -69,13 +69,18 @@ static txf_status make_plan(txf_app *app, txf_recipe *recipe, txf_error *error) 
     txf_write writes[TXF_MAX_USES];
     for (size_t i = 0; i < uses->count; i++)
         writes[i] = (txf_write){uses->items[i]};
-    txf_needs needs = {.flow = program->id, .writes = writes, .write_count = uses->count};
-    TXF_RETURN_ON_ERROR(recipe->ordered
-                            ? txf_plan_make_ordered(plan, &needs, uses->items, uses->count, &app->pool->arena, error)
-                            : txf_plan_make(plan, &needs, error));
+    txf_needs needs = {.flow = program->id,
+                       .writes = writes,
+                       .write_count = uses->count,
+                       .spare = txf_file_spare_decider(&app->file),
+                       .arena = &app->pool->arena};
+    TXF_RETURN_ON_ERROR(recipe->ordered ? txf_plan_make_ordered(plan, &needs, uses->items, uses->count, error)
+                                        : txf_plan_make(plan, &needs, error));
     plan->of_program = plan->irreversible = plan->cannot_wait = true;
-    plan->is_part = recipe->ordered;
-    return recipe->ordered ? TXF_OK : join_journals(program, plan, error);
+    for (size_t i = 0; i < plan->part_count; i++)
+        plan->parts[i].of_program = true;
+    plan->is_part |= recipe->ordered;
+    return plan->is_part ? TXF_OK : join_journals(program, plan, error);
 }
 
 static txf_status find_recipe(txf_app *app, const txf_uses *uses, bool ordered, const txf_recipe **out,
@@ -92,7 +97,7 @@ static txf_status find_recipe(txf_app *app, const txf_uses *uses, bool ordered, 
         return TXF_INVALID;
     }
     *out = pool->recipes = txf_arena_clone(&pool->arena, &recipe, sizeof recipe);
-    if (!ordered && txf_plan_is_journaled(&recipe.plan))
+    if (!recipe.plan.is_part && txf_plan_is_journaled(&recipe.plan))
         pool->recipes->convoy = txf_convoy_new(&pool->recipes->plan);
     return TXF_OK;
 }

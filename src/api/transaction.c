@@ -90,7 +90,7 @@ static txf_status open_own(txf_begun *handle, const txf_transaction_options *opt
         txn->outer = outer->txn;
     txn->deadline = deadline;
     /* The first needs each statement limited, and the second all errors known before the first commit. */
-    txn->eager = options->timeout_ms || options->ordered;
+    txn->eager = options->timeout_ms || options->ordered || txf_plan_can_tear(txn->plan);
     return TXF_OK;
 }
 

@@ -15,11 +15,29 @@ static const char *why_output_repeats(const txf_resource *resource) {
     return resource && resource->type->why_output_repeats ? resource->type->why_output_repeats(resource) : NULL;
 }
 
+static bool commits_by_itself(const txf_flow *flow, const txf_resource *resource) {
+    for (size_t i = 0; i < flow->sources.count; i++) {
+        const txf_plan *plan = &flow->sources.items[i]->plan;
+        for (size_t j = plan->branch_count; j < plan->part_count; j++)
+            if (plan->parts[j].decider == resource)
+                return true;
+    }
+    return false;
+}
+
 static void find_weaknesses(report *out, const txf_flow *flow) {
     out->weaknesses.count = 0;
     for (size_t i = 0; i < flow->repeats.count; i++)
         *TXF_APPEND(out->weaknesses) = flow->repeats.items[i];
     for (const txf_write *write = flow->writes.items; write < flow->writes.items + flow->writes.count; write++) {
+        if (!write->resource->coordinated && commits_by_itself(flow, write->resource)) {
+            txf_error *weakness = TXF_APPEND(out->weaknesses);
+            txf_error_set(weakness, TXF_OK, "",
+                          "\"%s\" has coordinated: false, so this step is outside the guarantee: it may "
+                          "be repeated, or stay when the rest rolls back",
+                          write->resource->name);
+            txf_error_place(weakness, write->place);
+        }
         if (!why_output_repeats(write->resource))
             continue;
         txf_error *weakness = TXF_APPEND(out->weaknesses);
@@ -33,7 +51,7 @@ static void find_weaknesses(report *out, const txf_flow *flow) {
 
 static const char *guarantee_of(const report *out, const txf_flow *flow) {
     for (size_t i = 0; i < flow->sources.count; i++)
-        if (flow->sources.items[i]->plan.part_count)
+        if (txf_plan_can_tear(&flow->sources.items[i]->plan))
             return "best-effort";
     return out->weaknesses.count ? "at-least-once" : "exactly-once";
 }
@@ -125,13 +143,16 @@ static void add_source(report *out, const txf_flow *flow, const txf_source *sour
                  : txf_arena_printf(arena, "%s %s, on \"%s\"", input->type->key, input->name, input->resource->name));
     for (size_t i = 0; i < plan->part_count; i++)
         add_line(out, i ? "then" : "first",
-                 txf_arena_printf(arena, "\"%s\" commits on its own", plan->parts[i].decider->name));
-    const char *what = input->type->answers ? "commits, and the reply follows"
-                       : plan->part_count   ? "commits, with the input's position"
-                                            : "commits the work and the input's position together";
+                 txf_arena_printf(arena, "\"%s\" %s", plan->parts[i].decider->name,
+                                  plan->parts[i].is_branch ? "prepares" : "commits on its own"));
+    const char *what = input->type->answers      ? "commits, and the reply follows"
+                       : txf_plan_can_tear(plan) ? "commits, with the input's position"
+                                                 : "commits the work and the input's position together";
     if (plan->decider->type->role != TXF_LOCAL)
-        add_line(out, plan->part_count ? "last" : "decider",
+        add_line(out, txf_plan_can_tear(plan) && !plan->branch_count ? "last" : "decider",
                  txf_arena_printf(arena, "\"%s\" %s", plan->decider->name, what));
+    for (size_t i = 0; i < plan->branch_count; i++)
+        add_line(out, "then", txf_arena_printf(arena, "\"%s\" commits what it prepared", plan->parts[i].decider->name));
     for (size_t i = 0; i < plan->sink_count && txf_plan_is_journaled(plan); i++)
         add_line(out, "then",
                  txf_arena_printf(arena, "\"%s\" gets the output, from the journal", plan->sinks[i].broker->name));
@@ -166,9 +187,11 @@ static void add_findings(report *out, const char *name, const txf_error *finding
 static void add_json_plan(report *out, const txf_flow *flow, const txf_source *source) {
     const txf_plan *plan = &source->plan;
     txf_buffer_printf(&out->text, "\"decider\": \"%s\", \"commit_order\": [", plan->decider->name);
-    for (size_t i = 0; i < plan->part_count; i++)
+    for (size_t i = plan->branch_count; i < plan->part_count; i++)
         txf_buffer_printf(&out->text, "\"%s\", ", plan->parts[i].decider->name);
     txf_buffer_printf(&out->text, "\"%s\"", plan->decider->name);
+    for (size_t i = 0; i < plan->branch_count; i++)
+        txf_buffer_printf(&out->text, ", \"%s\"", plan->parts[i].decider->name);
     for (size_t i = 0; i < plan->sink_count && txf_plan_is_journaled(plan); i++)
         txf_buffer_printf(&out->text, ", \"%s\"", plan->sinks[i].broker->name);
     add_string(out, "], \"failure\": ", describe_failure(out, flow, source));

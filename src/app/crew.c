@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "app/recoverer.h"
 #include "flow/program.h"
 #include "inputs/http_server.h"
 #include "listener/publisher.h"
@@ -89,6 +90,8 @@ void txf_crew_start_flow(txf_crew *crew, txf_flow *flow) {
     for (const txf_claims *claims = flow->dedupes; claims; claims = claims->next)
         txf_crew_expire_ids(crew, claims->database, flow->id, claims->keep);
     pthread_mutex_lock(&crew->mutex);
+    if (!crew->runners.count && !crew->program_recoverer)
+        crew->recoverer = txf_recoverer_start(crew->file, false);
     add_publishers(crew, &crew->runners, flow);
     for (size_t i = 0; i < flow->sources.count; i++)
         for (int64_t j = 0; j < flow->sources.items[i]->workers; j++)
@@ -98,8 +101,10 @@ void txf_crew_start_flow(txf_crew *crew, txf_flow *flow) {
 
 void txf_crew_publish_for_program(txf_crew *crew) {
     pthread_mutex_lock(&crew->mutex);
-    if (!crew->publishes_for_program)
+    if (!crew->publishes_for_program) {
         add_publishers(crew, &crew->program_runners, &crew->file->program.flow);
+        crew->program_recoverer = txf_recoverer_start(crew->file, true);
+    }
     crew->publishes_for_program = true;
     pthread_mutex_unlock(&crew->mutex);
 }
@@ -222,6 +227,7 @@ bool txf_crew_stop_flows(txf_crew *crew, bool drained) {
     for (size_t i = 0; i < crew->file->flows.count; i++)
         report_totals(crew, crew->file->flows.items[i]);
     crew->stuck = !stop_sweepers(crew, drained ? LONGEST_LAST_SWEEP : 0, deadline) ||
+                  (crew->recoverer && !txf_recoverer_stop(crew->recoverer, deadline)) ||
                   !bring_to(&crew->runners, EVERYONE, TXF_PHASE_CLOSED, deadline);
     return !crew->stuck;
 }
@@ -243,7 +249,9 @@ bool txf_crew_dismiss(txf_crew *crew) {
     txf_time deadline = txf_now(host) + crew->file->shutdown_timeout;
     host->stopping = true;
     if (crew->stuck || !settle_publishers(host, &crew->program_runners, deadline) ||
-        !stop_sweepers(crew, 0, deadline) || !bring_to(&crew->program_runners, EVERYONE, TXF_PHASE_CLOSED, deadline))
+        !stop_sweepers(crew, 0, deadline) ||
+        (crew->program_recoverer && !txf_recoverer_stop(crew->program_recoverer, deadline)) ||
+        !bring_to(&crew->program_runners, EVERYONE, TXF_PHASE_CLOSED, deadline))
         return false;
     free_runners(&crew->runners);
     free_runners(&crew->program_runners);

@@ -22,6 +22,7 @@ typedef struct txf_crew {
     pthread_mutex_t mutex; /* For the lists. `program_runners` is fixed once `publishes_for_program` is set. */
     txf_runners runners, program_runners;
     TXF_LIST(txf_sweep) sweeps;
+    struct txf_recoverer *recoverer, *program_recoverer; /* Either may be NULL. */
     pthread_rwlock_t gate;
     atomic_bool has_run, publishes_for_program;
     bool stuck; /* Threads have outlived shutdown_timeout. */

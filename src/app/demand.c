@@ -6,6 +6,7 @@
 static void add_plan(txf_demand *demand, const txf_plan *plan) {
     demand->used |= plan->decider == demand->resource;
     demand->is_sent_to |= plan->decider == demand->resource;
+    demand->is_branch |= plan->decider == demand->resource && plan->is_branch;
     for (size_t i = 0; i < plan->sink_count; i++) {
         if (plan->sinks[i].broker != demand->resource)
             continue;

@@ -24,7 +24,7 @@ static uint64_t system_random(txf_host *) {
 }
 
 void txf_host_init(txf_host *host) {
-    *host = (txf_host){.now = system_now, .random = system_random, .log = {.level = TXF_LOG_INFO}};
+    *host = (txf_host){.now = system_now, .random = system_random, .sleep = txf_sleep, .log = {.level = TXF_LOG_INFO}};
 }
 
 int64_t txf_wall_milliseconds(void) {

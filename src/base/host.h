@@ -17,6 +17,7 @@ typedef int64_t txf_time; /* Microseconds, on a clock that never goes back. */
 typedef struct txf_host {
     txf_time (*now)(struct txf_host *host);
     uint64_t (*random)(struct txf_host *host);
+    void (*sleep)(txf_time duration);
     txf_log log;
     const char *directory; /* The flow file's. */
     atomic_bool stopping;

@@ -62,6 +62,10 @@ const txf_option txf_resource_options[] = {
      .offset = offsetof(txf_resource, commit_order),
      .doc = "Under `commit: ordered`, lower commits first. Databases have 50, brokers 60 and files 70; equals go by "
             "first use."},
+    {.key = "coordinated",
+     .type = TXF_OPTION_SWITCH,
+     .offset = offsetof(txf_resource, coordinated),
+     .doc = "With `false` it commits by itself, just before the decider, and is outside the guarantee."},
     {0},
 };
 
@@ -89,6 +93,17 @@ txf_resource *txf_file_resource(const txf_file *file, const char *name) {
     return NULL;
 }
 
+txf_resource *txf_file_spare_decider(const txf_file *file) {
+    txf_resource *found = NULL;
+    for (size_t i = 0; i < file->resources.count; i++) {
+        txf_resource *each = file->resources.items[i];
+        if (each->type->role == TXF_DATABASE && each->coordinated &&
+            (!found || (found->type->prepares && !each->type->prepares)))
+            found = each;
+    }
+    return found;
+}
+
 static size_t count_role(const txf_file *file, txf_role role) {
     size_t count = 0;
     for (size_t i = 0; i < file->resources.count; i++)
@@ -103,12 +118,13 @@ txf_status txf_load_resource(txf_loader *loader, const txf_node *owner, txf_need
     if (named)
         TXF_RETURN_ON_ERROR(txf_load_text(loader, named, "resource", &name, error));
     txf_role role = need == TXF_NEED_QUEUES && count_role(loader->file, TXF_BROKER) ? TXF_BROKER : TXF_DATABASE;
-    const char *kind = role == TXF_BROKER ? "broker" : need == TXF_NEED_QUEUES ? "broker or database" : "database";
+    const char *kind = role == TXF_BROKER ? "broker" : need != TXF_NEED_DATABASE ? "broker or database" : "database";
     txf_buffer names = {0};
     size_t matches = 0;
     for (size_t i = 0; i < loader->file->resources.count; i++) {
         txf_resource *resource = loader->file->resources.items[i];
-        if (resource->type->role != role && (!name || need != TXF_NEED_QUEUES))
+        if (resource->type->role != role &&
+            (!name || need == TXF_NEED_DATABASE || (need == TXF_NEED_QUEUES && resource->type->role == TXF_MANAGER)))
             continue;
         txf_buffer_printf(&names, "%s ", resource->name);
         if (!name || strcmp(name, resource->name) == 0) {
@@ -151,8 +167,9 @@ static txf_status define_resource(txf_loader *loader, const txf_node *key, const
     TXF_RETURN_ON_ERROR(find_type(loader, node, &type, error));
     void *config = txf_arena_zeroed(loader->arena, type->config_size);
     txf_resource *resource = txf_arena_take(loader->arena, sizeof *resource);
-    *resource = (txf_resource){.name = key->text, .type = type, .config = config, .host = &loader->file->host};
-    resource->commit_order = type->role == TXF_DATABASE ? DATABASE_ORDER : BROKER_ORDER;
+    *resource = (txf_resource){
+        .name = key->text, .type = type, .config = config, .host = &loader->file->host, .coordinated = true};
+    resource->commit_order = type->role == TXF_BROKER ? BROKER_ORDER : DATABASE_ORDER;
     txf_section sections[] = {{txf_resource_options, resource}, {type->options, config}};
     TXF_RETURN_ON_ERROR(txf_load_options(loader, node, "the resource", sections, TXF_COUNT(sections), error));
     if (type->init(resource, error))
@@ -196,8 +213,11 @@ static txf_status load_root(txf_loader *loader, const txf_node *root, txf_error 
         txf_load_options(loader, root, "the file", &(txf_section){txf_file_options, &config}, 1, error));
     file->host.log.level = (txf_log_level)config.log_level;
     file->shutdown_timeout = config.shutdown_timeout;
-    file->file_sink =
-        (txf_resource){.name = "(files)", .type = &txf_file_sink_type, .host = &file->host, .commit_order = FILE_ORDER};
+    file->file_sink = (txf_resource){.name = "(files)",
+                                     .type = &txf_file_sink_type,
+                                     .host = &file->host,
+                                     .commit_order = FILE_ORDER,
+                                     .coordinated = true};
     TXF_RETURN_ON_ERROR(define_http_server(loader, config.listen, error));
     if (config.resources)
         TXF_RETURN_ON_ERROR(load_each(loader, config.resources, "resources", define_resource, error));

@@ -49,12 +49,15 @@ txf_status txf_refuse_name(const txf_node *node, txf_bytes name, const char *kin
 txf_status txf_refuse_keys(const txf_node *map, const char *kind, const char *names, txf_error *error);
 
 /* What a step or an input needs of its resource. */
-typedef enum txf_need { TXF_NEED_DATABASE, TXF_NEED_QUEUES } txf_need;
+typedef enum txf_need { TXF_NEED_DATABASE, TXF_NEED_QUEUES, TXF_NEED_ANY } txf_need;
 
 /* Finds the resource that `owner` names with its key `resource`, or else the only one that fits.
  * For queues, a broker comes before a database. */
 txf_status txf_load_resource(txf_loader *loader, const txf_node *owner, txf_need need, txf_resource **out,
                              txf_error *error);
+
+/* The database that decides for XA resources when a transaction writes to none: SQLite if there is one. */
+txf_resource *txf_file_spare_decider(const txf_file *file);
 
 /* Notes that the step at `node` writes to a resource. */
 txf_status txf_note_write(txf_loader *loader, const txf_node *node, txf_resource *resource, txf_error *error);

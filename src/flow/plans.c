@@ -51,7 +51,7 @@ void txf_note_repeat(txf_loader *loader, const txf_node *node, const char *what)
 static txf_status add_database_for_files(txf_loader *loader, txf_writes *writes, txf_error *error) {
     const char *place = NULL;
     for (size_t i = 0; i < writes->count; i++) {
-        if (writes->items[i].resource->type->role == TXF_DATABASE)
+        if (writes->items[i].resource->type->role == TXF_DATABASE && writes->items[i].resource->coordinated)
             return TXF_OK;
         place = writes->items[i].resource->type->deliver ? writes->items[i].place : place;
     }
@@ -77,10 +77,17 @@ static txf_status make_plan(txf_loader *loader, txf_source *source, const txf_co
     if (!rules->ordered)
         TXF_RETURN_ON_ERROR(add_database_for_files(loader, writes, error));
     bool pauses = rules->failure == TXF_FAILURE_DEFAULT ? type->pauses_on_failure : rules->failure == TXF_FAILURE_PAUSE;
-    txf_needs needs = {flow->id,      source->input.resource,    writes->items,
-                       writes->count, !pauses && !type->answers, type->has_dead_letter_queue};
+    txf_needs needs = {flow->id,
+                       source->input.resource,
+                       writes->items,
+                       writes->count,
+                       !pauses && !type->answers,
+                       type->has_dead_letter_queue,
+                       .decider = type->needs_database ? source->input.resource : NULL,
+                       .spare = txf_file_spare_decider(loader->file),
+                       .arena = loader->arena};
     if (rules->ordered)
-        return txf_plan_make_ordered(&source->plan, &needs, rules->order, rules->order_count, loader->arena, error);
+        return txf_plan_make_ordered(&source->plan, &needs, rules->order, rules->order_count, error);
     return txf_plan_make(&source->plan, &needs, error);
 }
 
@@ -134,7 +141,11 @@ txf_status txf_make_plans(txf_loader *loader, const txf_node *node, const txf_co
                           "retry has no effect: a request gets one attempt");
     for (size_t i = 0; i < flow->asides.count; i++) {
         txf_aside *aside = flow->asides.items[i];
-        txf_needs needs = {.flow = flow->id, .writes = aside->writes.items, .write_count = aside->writes.count};
+        txf_needs needs = {.flow = flow->id,
+                           .writes = aside->writes.items,
+                           .write_count = aside->writes.count,
+                           .spare = txf_file_spare_decider(loader->file),
+                           .arena = loader->arena};
         TXF_RETURN_ON_ERROR(txf_plan_make(&aside->plan, &needs, error));
         aside->plan.irreversible = true;
         aside->plan.cannot_wait = answering;

@@ -71,7 +71,7 @@ txf_status txf_find_uses(const txf_file *file, const char *names, txf_uses *out,
 static void plan_journals(txf_loader *loader, txf_flow *flow) {
     const txf_file *file = loader->file;
     for (size_t i = 0; i < file->resources.count; i++) {
-        if (file->resources.items[i]->type->role != TXF_DATABASE)
+        if (file->resources.items[i]->type->role != TXF_DATABASE || !file->resources.items[i]->coordinated)
             continue;
         txf_plan *plan = *TXF_APPEND(flow->plans) = txf_arena_take(loader->arena, sizeof *plan);
         *plan = (txf_plan){.flow = flow->id, .decider = file->resources.items[i], .of_program = true};

@@ -94,6 +94,7 @@ static txf_status pursue_goal(txf_listener *listener, txf_error *error) {
 
 static txf_status between_batches(txf_listener *listener, txf_error *error) {
     txf_time now = txf_now(listener->host);
+    TXF_RETURN_ON_ERROR(txf_txn_check_settled(&listener->txn, error));
     if (now >= listener->shrink_at)
         shrink(listener);
     if (now >= listener->horizon_at) {

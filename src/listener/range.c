@@ -19,7 +19,7 @@ static txf_status handle_parts(txf_listener *listener, txf_delivery delivery, tx
             status = listener->setup.handle(listener->setup.context, txn, &delivery, error);
         if (status != TXF_OK && error->culprit == TXF_NO_CULPRIT)
             error->culprit = txn->message;
-        if (status == TXF_OK && !txn->plan->part_count && (!part.lane || txn->arena.size > SPILL_ABOVE))
+        if (status == TXF_OK && !txf_plan_can_tear(txn->plan) && (!part.lane || txn->arena.size > SPILL_ABOVE))
             status = txf_txn_spill(txn, error);
         if (status == TXF_OK && listener->host->stopping && part.lane)
             status = txf_fail(error, TXF_BLOCKED, "asked to stop in the middle of %s", part.lane->source);

@@ -55,6 +55,15 @@ typedef struct txf_dialect {
     txf_statement trim_journal;   /* flow, sink, published seq */
     txf_statement journal_depth;  /* flow -> sink, rows, bytes, for each sink with unpublished rows */
 
+    /* -> a row if the open transaction has written, with a receipt or null. No text if it cannot tell. */
+    txf_statement has_written;
+    txf_statement insert_decision;  /* gid, flow, branches. It waits for an open insert of the same gid. */
+    txf_statement read_decisions;   /* -> gid, flow, branches */
+    txf_statement drop_decision;    /* gid */
+    txf_statement insert_heuristic; /* gid, resource, decision, outcome. A repeat does nothing. */
+    txf_statement read_heuristics;  /* -> gid, resource, decision, outcome */
+    txf_statement drop_heuristics;  /* gid */
+
     txf_statement enqueue;       /* queue, key, value, headers */
     txf_statement enqueue_later; /* queue, key, value, headers, milliseconds */
     txf_statement read_queue;   /* queue, most rows, most bytes -> DUE/ID, key, value, headers, of those that are due */
@@ -73,6 +82,15 @@ typedef struct txf_dialect {
 } txf_dialect;
 
 typedef struct txf_db txf_db;
+
+/* See txf_branch_ops. An operation that leaves the connection unusable sets `db->broken`. */
+typedef struct txf_db_two_phase {
+    txf_status (*prepare)(txf_db *db, txf_error *error);                  /* The open transaction, as `db->xid`. */
+    txf_status (*scan)(txf_db *db, txf_xids *prepared, txf_error *error); /* Those of this database alone. */
+    txf_status (*finish)(txf_db *db, const txf_xid *xid, txf_ending *ending, txf_error *error);
+    txf_status (*audit)(txf_db *db, txf_bytes receipt, const char **heuristic, txf_error *error); /* May be NULL. */
+    bool holds_prepared; /* Only this connection can end a branch that it has prepared, until it closes. */
+} txf_db_two_phase;
 
 typedef struct txf_db_ops {
     /* Runs calls in order, up to the first error. `db->failed` then names its statement. With `strict`, an error is
@@ -97,6 +115,11 @@ typedef struct txf_db_ops {
 struct txf_db {
     const txf_db_ops *ops;
     const txf_dialect *dialect;
+    const txf_db_two_phase *two_phase; /* NULL if it cannot prepare. */
+    /* Not NULL if its transactions are branches. It is set before `begin`, which may lengthen the qualifier. */
+    txf_xid *xid;
+    /* May be NULL. Its other databases see it idle, so a driver that can keeps it alive during a long wait. */
+    struct txf_txn *waiting;
     const txf_statement *failed;
     bool broken;
     bool rolled_back;     /* With the last error, the database ended the whole transaction by itself. */

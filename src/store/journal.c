@@ -84,9 +84,11 @@ txf_journal_row *txf_journal_collect(txf_journal *journal, uint64_t seq, txf_tim
     do {
         while (journal->first && journal->first->position.major < seq)
             txf_journal_row_free(pop(journal));
-    } while (!journal->first && wait > 0 && pthread_cond_timedwait(&journal->changed, &journal->mutex, &deadline) == 0);
+    } while ((!journal->first || (!later && journal->first->position.major > seq)) && wait > 0 &&
+             pthread_cond_timedwait(&journal->changed, &journal->mutex, &deadline) == 0);
     txf_journal_row *row = journal->first && journal->first->position.major == seq ? pop(journal) : NULL;
-    *later = journal->first != NULL;
+    if (later)
+        *later = journal->first != NULL;
     pthread_mutex_unlock(&journal->mutex);
     return row;
 }

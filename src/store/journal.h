@@ -23,7 +23,8 @@ void txf_journal_row_free(txf_journal_row *row);
 void txf_journal_post(txf_journal *journal, txf_journal_row *row);
 void txf_journal_wait_for_room(txf_journal *journal);
 
-/* The publisher's side. `collect` gives the row with that seq, or NULL; `*later` says whether a later one is here. */
+/* The publisher's side. `collect` gives the row with that seq, or NULL; `*later` says whether a later one is here.
+ * If `later` is NULL, a later one does not end the wait. */
 void txf_journal_accept(txf_journal *journal, bool accepting);
 txf_journal_row *txf_journal_collect(txf_journal *journal, uint64_t seq, txf_time wait, bool *later);
 

@@ -4,12 +4,14 @@
 #include <inttypes.h>
 
 #include "store/codec.h"
+#include "store/decisions.h"
 #include "store/lease.h"
 
 #define TRIM_EVERY (200 * TXF_MILLISECOND)
 /* Other instances' rows are found by polling: quickly while they keep coming, and slowly otherwise. */
 #define QUICKEST_POLL (2 * TXF_MILLISECOND)
 #define SLOWEST_POLL (100 * TXF_MILLISECOND)
+#define COMPLAIN_EVERY (10 * TXF_SECOND)
 
 typedef struct journal_input {
     txf_leased_input leased;
@@ -21,6 +23,7 @@ typedef struct journal_input {
     char head_id[TXF_IDENTITY_SIZE];
     uint64_t next_seq, trimmed_seq, goal_seq;
     txf_time trim_at, poll_at, poll_interval;
+    txf_time complain_at; /* Not 0 while the next row waits for its transaction's branches. */
 } journal_input;
 
 typedef struct head {
@@ -84,6 +87,34 @@ static void add_row(journal_input *self, txf_batch *batch, txf_position position
         (txf_message){.raw = records, .after = position, .lane = &self->leased.lane, .native = native};
     batch->bytes += txf_records_size(records);
     self->next_seq++;
+    self->complain_at = 0;
+}
+
+/* Drops the rows from the first whose transaction still has a decision, and so perhaps a branch to commit. */
+static txf_status hold_back(journal_input *self, txf_rows *rows, txf_error *error) {
+    txf_rows decisions = {};
+    bool asked = false;
+    const char *awaited = NULL;
+    for (size_t i = 0; i < rows->count; i++) {
+        uint64_t token = (uint64_t)txf_cell_integer(rows, i, 1);
+        if (token < TXF_GID_TOKENS && !asked)
+            TXF_RETURN_ON_ERROR(query(self, &dialect_of(self)->read_decisions, 0, &decisions, error));
+        asked |= token < TXF_GID_TOKENS;
+        for (size_t j = 0; j < decisions.count && !awaited; j++)
+            if (txf_gid_token(txf_cell(&decisions, j, TXF_DECISION_GID).data) == token)
+                awaited = txf_cell(&decisions, j, TXF_DECISION_GID).data;
+        rows->count = awaited ? i : rows->count;
+    }
+    txf_time now = txf_now(host_of(self));
+    if (!awaited || rows->count) {
+        self->complain_at = 0;
+    } else if (now >= self->complain_at) {
+        if (self->complain_at)
+            txf_log_write(&host_of(self)->log, TXF_LOG_WARN, self->leased.flow,
+                          "output waits for the branches of transaction %s. See txflow in-doubt list", awaited);
+        self->complain_at = now + COMPLAIN_EVERY;
+    }
+    return TXF_OK;
 }
 
 static txf_status read_table(journal_input *self, txf_batch *batch, txf_error *error) {
@@ -92,6 +123,7 @@ static txf_status read_table(journal_input *self, txf_batch *batch, txf_error *e
                              txf_arena_integer(&batch->arena, (int64_t)batch->max_bytes)};
     TXF_RETURN_ON_ERROR(
         txf_db_query(self->leased.db, &dialect_of(self)->read_journal, arguments, &rows, &batch->arena, error));
+    TXF_RETURN_ON_ERROR(hold_back(self, &rows, error));
     for (size_t i = 0; i < rows.count; i++) {
         txf_position position = {(uint64_t)txf_cell_integer(&rows, i, 0), (uint64_t)txf_cell_integer(&rows, i, 1)};
         if (position.major != self->next_seq || !txf_cell(&rows, i, 2).data)
@@ -121,7 +153,8 @@ static txf_status take(txf_input *input, txf_batch *batch, txf_time wait, txf_er
     wait = TXF_MIN(wait, self->poll_at - txf_now(host_of(self)));
     bool later = false;
     for (txf_journal_row *row;
-         !txf_batch_is_full(batch) && (row = txf_journal_collect(self->journal, self->next_seq, wait, &later));
+         !txf_batch_is_full(batch) &&
+         (row = txf_journal_collect(self->journal, self->next_seq, wait, self->complain_at ? NULL : &later));
          wait = 0)
         add_row(self, batch, row->position, txf_buffer_bytes(&row->records), row);
     if (batch->messages.count == 0 && (later || txf_now(host_of(self)) >= self->poll_at))

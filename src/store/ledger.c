@@ -3,28 +3,12 @@
 #include "store/ledger.h"
 
 #include "store/codec.h"
-#include "store/inbox.h"
-#include "store/journal.h"
+#include "store/ledger_internal.h"
 #include "store/queue.h"
-#include "txn/txn.h"
 
 #define TAKE_TURNS_FOR (30 * TXF_SECOND)
 #define CHECK_DEPTH_EVERY (250 * TXF_MILLISECOND)
 enum { MOST_JOURNAL_ROWS = 100000, MOST_JOURNAL_BYTES = 512 * 1024 * 1024 };
-
-typedef struct ledger {
-    txf_session base;
-    txf_resource *resource;
-    const txf_plan *plan;
-    txf_bytes flow;
-    txf_db *db;
-    txf_inbox inbox;
-    txf_calls steps; /* The flow's, not yet sent. */
-    txf_calls calls; /* What the next round trip sends. */
-    bool begun;
-    int savepoints; /* That the database has. Going back to one set before BEGIN is a rollback. */
-    txf_time turns_until, check_depth_at;
-} ledger;
 
 static bool has_sink(const txf_plan *plan, txf_bytes name) {
     for (size_t i = 0; i < plan->sink_count; i++)
@@ -33,7 +17,7 @@ static bool has_sink(const txf_plan *plan, txf_bytes name) {
     return false;
 }
 
-static txf_status check_journal(ledger *self, txf_arena *arena, txf_error *error) {
+static txf_status check_journal(txf_ledger *self, txf_arena *arena, txf_error *error) {
     txf_rows rows;
     TXF_RETURN_ON_ERROR(txf_db_query(self->db, &self->db->dialect->journal_depth, &self->flow, &rows, arena, error));
     for (size_t i = 0; i < rows.count; i++) {
@@ -52,10 +36,10 @@ static txf_status check_journal(ledger *self, txf_arena *arena, txf_error *error
 }
 
 static txf_status prepare(txf_session *session, txf_error *error) {
-    ledger *self = (ledger *)session;
-    if (!self->db->broken && self->db->ops->notice_loss)
+    txf_ledger *self = (txf_ledger *)session;
+    if (self->db && !self->db->broken && self->db->ops->notice_loss)
         self->db->ops->notice_loss(self->db);
-    if (self->db->broken)
+    if (!self->db || self->db->broken)
         return txf_fail(error, TXF_OUTAGE, "lost the connection to database \"%s\"", self->resource->name);
     if (self->plan->publishes || self->plan->is_part)
         return TXF_OK;
@@ -69,7 +53,7 @@ static txf_status prepare(txf_session *session, txf_error *error) {
     return status;
 }
 
-static txf_status claim_lane(ledger *self, txf_lane *lane, txf_arena *arena, txf_error *error) {
+static txf_status claim_lane(txf_ledger *self, txf_lane *lane, txf_arena *arena, txf_error *error) {
     txf_rows rows;
     txf_bytes arguments[] = {self->flow, txf_bytes_of(lane->source)};
     TXF_RETURN_ON_ERROR(txf_db_query(self->db, &self->db->dialect->claim_position, arguments, &rows, arena, error));
@@ -86,7 +70,7 @@ static txf_status claim_lane(ledger *self, txf_lane *lane, txf_arena *arena, txf
     return TXF_OK;
 }
 
-static txf_status claim_all(ledger *self, txf_input *input, txf_arena *arena, txf_error *error) {
+static txf_status claim_all(txf_ledger *self, txf_input *input, txf_arena *arena, txf_error *error) {
     for (size_t i = 0; i < self->plan->sink_count; i++) {
         char id[TXF_UUID_SIZE];
         txf_uuid(self->resource->host, id);
@@ -103,9 +87,13 @@ static txf_status claim_all(ledger *self, txf_input *input, txf_arena *arena, tx
 }
 
 static txf_status claim(txf_session *session, txf_input *input, txf_error *error) {
-    ledger *self = (ledger *)session;
+    txf_ledger *self = (txf_ledger *)session;
     TXF_RETURN_ON_ERROR(txf_db_ensure(&self->db, self->resource, error));
     snprintf(session->identity, sizeof session->identity, "%s", self->db->id);
+    if (self->plan->is_branch && !self->db->two_phase) {
+        txf_error_set(error, TXF_STOP, "", "database \"%s\" cannot prepare a transaction", self->resource->name);
+        return txf_error_hint(error, "Accept a partial commit with commit: ordered, or with coordinated: false on it.");
+    }
     txf_arena arena = {0};
     txf_status status = claim_all(self, input, &arena, error);
     txf_arena_free(&arena);
@@ -120,7 +108,7 @@ static void add_call(txf_calls *calls, txf_txn *txn, const txf_statement *statem
     *TXF_APPEND(*calls) = (txf_call){statement, txf_arena_clone(&txn->arena, arguments, size), rows, TXF_NO_CULPRIT};
 }
 
-static void add_move(ledger *self, txf_txn *txn, const txf_move *move) {
+static void add_move(txf_ledger *self, txf_txn *txn, const txf_move *move) {
     txf_arena *arena = &txn->arena;
     const txf_lane *lane = move->lane;
     txf_bytes arguments[] = {
@@ -139,13 +127,13 @@ static void add_move(ledger *self, txf_txn *txn, const txf_move *move) {
     add_call(&self->calls, txn, &self->db->dialect->move_position, arguments, NULL);
 }
 
-static void add_plain_call(ledger *self, const txf_statement *statement) {
+static void add_plain_call(txf_ledger *self, const txf_statement *statement) {
     *TXF_APPEND(self->calls) = (txf_call){statement, NULL, NULL, TXF_NO_CULPRIT};
 }
 
 typedef enum { TO_GO_ON, TO_GUARD, TO_COMMIT } purpose;
 
-static void limit_time(ledger *self, txf_txn *txn, purpose why) {
+static void limit_time(txf_ledger *self, txf_txn *txn, purpose why) {
     const txf_statement *statement = &self->db->dialect->limit_time;
     bool limited = txn->deadline != TXF_NEVER;
     if (!self->plan->of_program || !statement->text || (!limited && (self->begun || why == TO_COMMIT)))
@@ -156,14 +144,14 @@ static void limit_time(ledger *self, txf_txn *txn, purpose why) {
              (txf_bytes[]){milliseconds, why == TO_COMMIT ? TXF_LITERAL("0") : milliseconds}, NULL);
 }
 
-static txf_status gather(ledger *self, txf_txn *txn, purpose why, txf_error *error) {
+static txf_status gather(txf_ledger *self, txf_txn *txn, purpose why, txf_error *error) {
     bool guarded = why == TO_GUARD;
     const txf_dialect *dialect = self->db->dialect;
     self->calls.count = 0;
     if (!self->begun) {
         bool alone = txf_now(self->resource->host) < self->turns_until;
         add_plain_call(self, &dialect->begin);
-        if (!self->plan->irreversible) /* A turn would be held across other transactions. */
+        if (!txn->whole->plan->irreversible) /* A turn would be held across other transactions. */
             add_call(&self->calls, txn, alone ? &dialect->take_turn : &dialect->share_turn, &self->flow, NULL);
         for (size_t i = 0; i < txn->moves.count; i++)
             add_move(self, txn, &txn->moves.items[i]);
@@ -180,25 +168,30 @@ static txf_status gather(ledger *self, txf_txn *txn, purpose why, txf_error *err
     return TXF_OK;
 }
 
-static txf_db *outer_connection(const ledger *self, const txf_txn *txn) {
-    for (txf_txn *outer = txn->outer; outer; outer = outer->outer) {
+static txf_db *outer_connection(const txf_ledger *self, const txf_txn *txn) {
+    for (txf_txn *outer = txn->whole->outer; outer; outer = outer->outer) {
         for (size_t i = 0; i <= outer->plan->part_count; i++) {
             const txf_txn *each = i < outer->plan->part_count ? &outer->parts[i] : outer;
-            if (each->plan->decider == self->resource && ((ledger *)each->decider)->begun)
-                return ((ledger *)each->decider)->db;
+            if (each->plan->decider == self->resource && ((txf_ledger *)each->decider)->begun)
+                return ((txf_ledger *)each->decider)->db;
         }
     }
     return NULL;
 }
 
-static txf_status send_calls(ledger *self, txf_txn *txn, txf_error *error) {
+static txf_status send_calls(txf_ledger *self, txf_txn *txn, txf_error *error) {
     txf_db *db = self->db;
     self->begun = true;
     db->one_unit = txn->bulk;
     db->unrepeatable = self->plan->of_program;
     db->deadline = txn->deadline;
     db->outer = outer_connection(self, txn);
+    db->xid = self->plan->is_branch ? &txn->xid : NULL;
+    db->waiting = txn->whole->plan->branch_count ? txn->whole : NULL;
+    self->busy = true;
     txf_status status = db->ops->run(db, self->calls.items, self->calls.count, txn->strict, &txn->arena, error);
+    self->busy = false;
+    db->waiting = NULL;
     db->outer = NULL;
     db->deadline = 0;
     txn->doomed |= status != TXF_OK && db->rolled_back;
@@ -221,7 +214,7 @@ static txf_status send_calls(ledger *self, txf_txn *txn, txf_error *error) {
     return txf_error_reclass(error, TXF_OUTAGE);
 }
 
-static txf_status end_savepoint(ledger *self, txf_txn *txn, bool undo, txf_error *error) {
+static txf_status end_savepoint(txf_ledger *self, txf_txn *txn, bool undo, txf_error *error) {
     self->calls.count = 0;
     if (undo)
         add_plain_call(self, &self->db->dialect->rollback_to);
@@ -229,12 +222,12 @@ static txf_status end_savepoint(ledger *self, txf_txn *txn, bool undo, txf_error
     return send_calls(self, txn, error);
 }
 
-static bool has_unsent(const ledger *self) {
+static bool has_unsent(const txf_ledger *self) {
     return self->steps.count || self->inbox.pending.count;
 }
 
 static txf_status flush(txf_session *session, txf_txn *txn, txf_error *error) {
-    ledger *self = (ledger *)session;
+    txf_ledger *self = (txf_ledger *)session;
     if (!has_unsent(self))
         return TXF_OK;
     bool guarded = txn->guards > 0;
@@ -248,7 +241,7 @@ static txf_status flush(txf_session *session, txf_txn *txn, txf_error *error) {
     return status;
 }
 
-static void undo_all(ledger *self) {
+static void undo_all(txf_ledger *self) {
     if (self->begun && !self->db->broken)
         self->db->ops->rollback(self->db);
     self->begun = false;
@@ -256,7 +249,7 @@ static void undo_all(ledger *self) {
 
 /* Before the first statement none is sent, so that a `try` alone takes no lock. */
 static txf_status savepoint(txf_session *session, txf_txn *txn, txf_savepoint what, txf_error *error) {
-    ledger *self = (ledger *)session;
+    txf_ledger *self = (txf_ledger *)session;
     if (what == TXF_SAVEPOINT_SET && !self->begun && !has_unsent(self))
         return TXF_OK;
     if (what == TXF_SAVEPOINT_SET) {
@@ -276,12 +269,13 @@ static txf_status savepoint(txf_session *session, txf_txn *txn, txf_savepoint wh
     return TXF_OK;
 }
 
-static txf_status add_journal_row(ledger *self, txf_txn *txn, size_t sink, txf_journal_row *row, txf_rows *seq,
+static txf_status add_journal_row(txf_ledger *self, txf_txn *txn, size_t sink, txf_journal_row *row, txf_rows *seq,
                                   txf_error *error) {
     txf_host *host = self->resource->host;
     TXF_RETURN_ON_ERROR(txf_records_encode(&row->records, txn->staged[sink].items, txn->staged[sink].count, error));
     txf_bytes records = txf_buffer_bytes(&row->records);
-    row->position.minor = host->random(host) >> 1;
+    row->position.minor =
+        self->plan->branch_count ? txf_gid_token(txn->xid.gid) : host->random(host) >> 1 | TXF_GID_TOKENS;
     txf_bytes arguments[] = {self->flow, txf_bytes_of(self->plan->sinks[sink].broker->name),
                              txf_arena_integer(&txn->arena, (int64_t)row->position.minor),
                              txf_arena_integer(&txn->arena, (int64_t)txf_records_size(records)), records};
@@ -289,38 +283,59 @@ static txf_status add_journal_row(ledger *self, txf_txn *txn, size_t sink, txf_j
     return TXF_OK;
 }
 
-static txf_status send_everything(ledger *self, txf_txn *txn, bool commit, txf_error *error) {
-    txf_journal_row *rows[TXF_MAX_SINKS] = {0};
-    txf_rows seqs[TXF_MAX_SINKS] = {0};
-    txf_status status = gather(self, txn, commit ? TO_COMMIT : TO_GO_ON, error);
+static txf_status gather_work(txf_ledger *self, txf_txn *txn, purpose why, txf_error *error) {
+    TXF_RETURN_ON_ERROR(gather(self, txn, why, error));
     for (size_t i = 0; i < txn->queued.count; i++)
         *TXF_APPEND(self->calls) = txf_queue_call(self->db->dialect, &txn->queued.items[i], &txn->arena);
+    txn->queued.count = 0;
+    return TXF_OK;
+}
+
+txf_status txf_ledger_send_work(txf_ledger *self, txf_txn *txn, txf_call last, txf_error *error) {
+    TXF_RETURN_ON_ERROR(gather_work(self, txn, TO_GO_ON, error));
+    if (last.statement->text)
+        *TXF_APPEND(self->calls) = last;
+    return self->calls.count ? send_calls(self, txn, error) : TXF_OK;
+}
+
+void txf_ledger_release_output(txf_ledger *self, bool publish) {
+    for (size_t i = 0; i < self->plan->sink_count; i++) {
+        if (self->output[i] && publish)
+            txf_journal_post(self->plan->sinks[i].journal, self->output[i]);
+        else
+            txf_journal_row_free(self->output[i]);
+        self->output[i] = NULL;
+    }
+}
+
+static txf_status send_everything(txf_ledger *self, txf_txn *txn, bool commit, txf_error *error) {
+    txf_rows seqs[TXF_MAX_SINKS] = {0};
+    txf_ledger_release_output(self, false);
+    txf_status status = gather_work(self, txn, commit ? TO_COMMIT : TO_GO_ON, error);
     for (size_t i = 0; i < self->plan->sink_count && status == TXF_OK; i++) {
         if (txn->staged[i].count) {
-            rows[i] = txf_alloc(sizeof *rows[i]);
-            status = add_journal_row(self, txn, i, rows[i], &seqs[i], error);
+            self->output[i] = txf_alloc(sizeof *self->output[i]);
+            status = add_journal_row(self, txn, i, self->output[i], &seqs[i], error);
         }
     }
     if (commit)
         add_plain_call(self, &self->db->dialect->commit);
     if (status == TXF_OK && self->calls.count)
         status = send_calls(self, txn, error);
-    for (size_t i = 0; i < self->plan->sink_count; i++) {
-        if (rows[i] && commit && status == TXF_OK) {
-            rows[i]->position.major = (uint64_t)txf_cell_integer(&seqs[i], 0, 0);
-            txf_journal_post(self->plan->sinks[i].journal, rows[i]);
-        } else {
-            txf_journal_row_free(rows[i]);
-        }
-    }
+    bool committed = commit && status == TXF_OK;
+    for (size_t i = 0; i < self->plan->sink_count && committed; i++)
+        if (self->output[i])
+            self->output[i]->position.major = (uint64_t)txf_cell_integer(&seqs[i], 0, 0);
+    if (!committed || !txn->decided)
+        txf_ledger_release_output(self, committed);
     return status;
 }
 
 static txf_status spill(txf_session *session, txf_txn *txn, txf_error *error) {
-    return send_everything((ledger *)session, txn, false, error);
+    return send_everything((txf_ledger *)session, txn, false, error);
 }
 
-static bool has_work(const ledger *self, const txf_txn *txn) {
+bool txf_ledger_has_work(const txf_ledger *self, const txf_txn *txn) {
     size_t count = txn->moves.count + txn->queued.count + has_unsent(self);
     for (size_t i = 0; i < self->plan->sink_count; i++)
         count += txn->staged[i].count;
@@ -328,40 +343,44 @@ static bool has_work(const ledger *self, const txf_txn *txn) {
 }
 
 static txf_status commit(txf_session *session, txf_txn *txn, txf_error *error) {
-    ledger *self = (ledger *)session;
-    if (has_work(self, txn))
+    txf_ledger *self = (txf_ledger *)session;
+    if (txf_ledger_has_work(self, txn))
         TXF_RETURN_ON_ERROR(send_everything(self, txn, true, error));
     self->begun = false;
+    self->savepoints = 0;
     txf_inbox_free(&self->inbox);
     return TXF_OK;
 }
 
 static void rollback(txf_session *session) {
-    ledger *self = (ledger *)session;
+    txf_ledger *self = (txf_ledger *)session;
     undo_all(self);
+    if (self->holds_prepared)
+        txf_db_close(&self->db);
+    self->holds_prepared = false;
     self->steps.count = 0;
     self->savepoints = 0;
     txf_inbox_rollback(&self->inbox);
 }
 
 static void ping(txf_session *session) {
-    ledger *self = (ledger *)session;
+    txf_ledger *self = (txf_ledger *)session;
     txf_arena arena = {0};
     txf_error ignored; /* The next statement finds a lost connection too. */
-    if (self->begun && !self->db->broken)
+    if (self->begun && !self->busy && !self->db->broken)
         txf_db_query(self->db, &self->db->dialect->ping, NULL, NULL, &arena, &ignored);
     txf_arena_free(&arena);
 }
 
 static bool unsent(txf_session *session, const txf_call **calls, size_t *count) {
-    const ledger *self = (const ledger *)session;
+    const txf_ledger *self = (const txf_ledger *)session;
     *calls = self->steps.items;
     *count = self->steps.count;
     return !self->begun && self->inbox.pending.count == 0;
 }
 
 static txf_status lend(txf_session *session, txf_txn *txn, void **handle, txf_error *error) {
-    ledger *self = (ledger *)session;
+    txf_ledger *self = (txf_ledger *)session;
     TXF_RETURN_ON_ERROR(gather(self, txn, TO_GO_ON, error));
     if (self->calls.count)
         TXF_RETURN_ON_ERROR(send_calls(self, txn, error));
@@ -369,18 +388,18 @@ static txf_status lend(txf_session *session, txf_txn *txn, void **handle, txf_er
 }
 
 static txf_status check_loan(txf_session *session, bool ends, txf_error *error) {
-    txf_db *db = ((ledger *)session)->db;
+    txf_db *db = ((txf_ledger *)session)->db;
     return db->ops->check_loan(db, ends, error);
 }
 
 static void sql(txf_session *session, const txf_call *call) {
-    *TXF_APPEND(((ledger *)session)->steps) = *call;
+    *TXF_APPEND(((txf_ledger *)session)->steps) = *call;
 }
 
 /* Looking ahead rests on running the batch again, which a long or strict transaction cannot afford, and on ids that no
  * savepoint takes back. */
 static txf_status dedupe(txf_session *session, txf_txn *txn, txf_bytes id, bool *first, txf_error *error) {
-    ledger *self = (ledger *)session;
+    txf_ledger *self = (txf_ledger *)session;
     if (!txn->strict && !txn->bulk && !txn->marked && !self->plan->of_program) {
         *first = txf_inbox_is_first(&self->inbox, id);
         return TXF_OK;
@@ -391,7 +410,7 @@ static txf_status dedupe(txf_session *session, txf_txn *txn, txf_bytes id, bool 
 
 static void bury(txf_session *session, txf_txn *txn, const char *source, const txf_record *letter,
                  const txf_error *cause) {
-    ledger *self = (ledger *)session;
+    txf_ledger *self = (txf_ledger *)session;
     txf_buffer headers = {0};
     txf_headers_encode(&headers, letter->headers);
     txf_bytes arguments[] = {self->flow,
@@ -405,7 +424,8 @@ static void bury(txf_session *session, txf_txn *txn, const char *source, const t
 }
 
 static void shrink(txf_session *session) {
-    ledger *self = (ledger *)session;
+    txf_ledger *self = (txf_ledger *)session;
+    txf_ledger_release_output(self, false);
     txf_inbox_free(&self->inbox);
     free(self->steps.items);
     free(self->calls.items);
@@ -414,8 +434,12 @@ static void shrink(txf_session *session) {
 
 static void close_session(txf_session *session) {
     shrink(session);
-    txf_db_close(&((ledger *)session)->db);
+    txf_db_close(&((txf_ledger *)session)->db);
     free(session);
+}
+
+txf_db *txf_ledger_connection(const txf_session *session) {
+    return ((const txf_ledger *)session)->db;
 }
 
 txf_session *txf_ledger_open(txf_resource *database, const txf_plan *plan) {
@@ -437,7 +461,10 @@ txf_session *txf_ledger_open(txf_resource *database, const txf_plan *plan) {
         .lend = lend,
         .check_loan = check_loan,
     };
-    ledger *self = txf_alloc(sizeof *self);
-    *self = (ledger){.base.ops = &ops, .resource = database, .plan = plan, .flow = txf_bytes_of(plan->flow)};
+    txf_ledger *self = txf_alloc(sizeof *self);
+    *self = (txf_ledger){.base = {&ops, &txf_ledger_branch_ops, &txf_ledger_decider_ops},
+                         .resource = database,
+                         .plan = plan,
+                         .flow = txf_bytes_of(plan->flow)};
     return &self->base;
 }

@@ -31,7 +31,7 @@ typedef struct txf_demand {
     txf_resource *resource;
     txf_arena arena;
     bool used;
-    bool is_sent_to, keeps_markers;
+    bool is_sent_to, keeps_markers, is_branch;
     TXF_LIST(const txf_input_spec *) inputs;
     TXF_LIST(const txf_statement *) statements;
     txf_accesses accesses;

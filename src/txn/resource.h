@@ -7,8 +7,9 @@
 #include "base/option.h"
 #include "txn/session.h"
 
-/* A local resource, such as the HTTP server, keeps nothing. It decides only when nothing is written. */
-typedef enum txf_role { TXF_DATABASE, TXF_BROKER, TXF_LOCAL } txf_role;
+/* A local resource, such as the HTTP server, keeps nothing. It decides only when nothing is written.
+ * A manager is reached by the program's own calls, and txflow only begins and ends its transactions. */
+typedef enum txf_role { TXF_DATABASE, TXF_BROKER, TXF_MANAGER, TXF_LOCAL } txf_role;
 
 /* Shared by all threads. */
 typedef struct txf_resource {
@@ -18,6 +19,7 @@ typedef struct txf_resource {
     void *shared;       /* The driver's own. */
     txf_host *host;
     int64_t commit_order; /* Lower first, under `commit: ordered`. */
+    bool coordinated;     /* Otherwise it commits by itself, just before the decider. */
 } txf_resource;
 
 /* Where `check --connect` collects what the servers lack. */
@@ -69,6 +71,7 @@ typedef struct txf_resource_type {
     size_t config_size;
     const txf_input_type *inputs[3]; /* NULL ends them. */
     bool one_writer;                 /* At a time. */
+    bool prepares;                   /* It can be a branch. */
 
     txf_status (*init)(txf_resource *resource, txf_error *error); /* Validates; makes no call. */
     void (*free)(txf_resource *resource);

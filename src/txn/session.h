@@ -2,7 +2,7 @@
 #ifndef TXF_TXN_SESSION_H
 #define TXF_TXN_SESSION_H
 
-#include "txn/input.h"
+#include "txn/branch.h"
 
 enum { TXF_MAX_PARAMETERS = 2000 };
 
@@ -66,7 +66,7 @@ typedef struct txf_session_ops {
      * flight, and then reads each lane's checkpoint. `commit` fails if a lane that moves has been claimed since. */
     txf_status (*claim)(txf_session *session, txf_input *input, txf_error *error);
     txf_status (*commit)(txf_session *session, struct txf_txn *txn, txf_error *error);
-    void (*rollback)(txf_session *session);
+    void (*rollback)(txf_session *session); /* It lets go of a branch that is prepared, without ending it. */
 
     /* A database's. They may leave the work, and so the error, to `flush` or `commit`. */
     void (*sql)(txf_session *session, const txf_call *call);
@@ -88,6 +88,8 @@ typedef struct txf_session_ops {
 
 struct txf_session {
     const txf_session_ops *ops;
+    const txf_branch_ops *branch;     /* A database's or an XA resource's. */
+    const txf_decider_ops *decides;   /* A database's. */
     char identity[TXF_IDENTITY_SIZE]; /* A decider's, known once it has claimed. */
 };
 

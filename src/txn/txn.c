@@ -1,16 +1,20 @@
 #include "txn/txn.h"
 
+#include "txn/two_phase.h"
+
 #define PING_EVERY (500 * TXF_MILLISECOND)
 
 void txf_txn_init(txf_txn *txn, const txf_plan *plan) {
-    *txn = (txf_txn){.plan = plan, .decider = plan->decider->type->open_session(plan->decider, plan)};
+    *txn = (txf_txn){.plan = plan, .whole = txn, .decider = plan->decider->type->open_session(plan->decider, plan)};
     for (size_t i = 0; i < plan->sink_count; i++) {
         txf_resource *broker = plan->sinks[i].broker;
         txn->sinks[i] = broker == plan->decider ? txn->decider : broker->type->open_session(broker, plan);
     }
     txn->parts = txf_alloc(plan->part_count * sizeof *txn->parts);
-    for (size_t i = 0; i < plan->part_count; i++)
+    for (size_t i = 0; i < plan->part_count; i++) {
         txf_txn_init(&txn->parts[i], &plan->parts[i]);
+        txn->parts[i].whole = txn;
+    }
 }
 
 static void free_buffers(txf_txn *txn) {
@@ -25,6 +29,8 @@ static void free_buffers(txf_txn *txn) {
 
 void txf_txn_shrink(txf_txn *txn) {
     TXF_CHECK(!txn->open);
+    for (size_t i = 0; i < txn->plan->part_count; i++)
+        txf_txn_shrink(&txn->parts[i]);
     free_buffers(txn);
     txn->decider->ops->shrink(txn->decider);
 }
@@ -57,8 +63,17 @@ txf_status txf_txn_claim(txf_txn *txn, txf_input *input, txf_error *error) {
     for (size_t i = 0; i < txn->plan->part_count; i++)
         TXF_RETURN_ON_ERROR(txf_txn_claim(&txn->parts[i], NULL, error));
     TXF_RETURN_ON_ERROR(txn->decider->ops->claim(txn->decider, input, error));
+    if (txn->plan->branch_count && (txn->unsettled || (input && input->lane_count)))
+        TXF_RETURN_ON_ERROR(txn->decider->decides->settle(txn, error));
     txn->claimed = true;
+    txn->unsettled = false;
     return TXF_OK;
+}
+
+txf_status txf_txn_check_settled(txf_txn *txn, txf_error *error) {
+    return txn->unsettled
+               ? note_loss(txn, txf_fail(error, TXF_OUTAGE, "a branch of the last transaction is still prepared"))
+               : TXF_OK;
 }
 
 static void forget_work(txf_txn *txn) {
@@ -73,6 +88,7 @@ static txf_status prepare(txf_txn *txn, bool strict, txf_error *error) {
     txn->moves.count = txn->answers.count = txn->repeats = 0;
     txn->strict = strict;
     txn->bulk = txn->touched = txn->doomed = txn->eager = txn->marked = false;
+    txn->decided = txn->prepared = txn->vote.wrote = false;
     txn->deadline = TXF_NEVER;
     txn->guards = 0;
     txn->message = TXF_NO_CULPRIT;
@@ -84,9 +100,21 @@ static txf_status prepare(txf_txn *txn, bool strict, txf_error *error) {
     return txn->decider->ops->prepare(txn->decider, error);
 }
 
+static void name_branches(txf_txn *txn) {
+    txf_gid_make(txn->xid.gid, txn->decider->identity, txn->plan->decider->host);
+    for (unsigned i = 0; i < txn->plan->branch_count; i++) {
+        txf_xid *xid = &txn->parts[i].xid;
+        *xid = txn->xid;
+        snprintf(xid->qualifier, sizeof xid->qualifier, "%u", i + 1);
+    }
+}
+
 txf_status txf_txn_begin(txf_txn *txn, bool strict, txf_error *error) {
     TXF_CHECK(!txn->open && txn->claimed); /* I3 */
+    TXF_RETURN_ON_ERROR(txf_txn_check_settled(txn, error));
     TXF_RETURN_ON_ERROR(note_loss(txn, prepare(txn, strict, error)));
+    if (txn->plan->branch_count)
+        name_branches(txn);
     txn->open = true;
     return TXF_OK;
 }
@@ -116,6 +144,8 @@ txf_txn *txf_txn_on(txf_txn *txn, const txf_resource *resource) {
             found = &txn->parts[i];
     found->touched = true;
     found->eager = txn->eager;
+    found->bulk = txn->bulk;
+    found->message = txn->message;
     found->deadline = txn->deadline;
     return found;
 }
@@ -133,7 +163,7 @@ txf_status txf_txn_sql(txf_txn *txn, const txf_statement *statement, const txf_b
 
 txf_status txf_txn_dedupe(txf_txn *txn, txf_bytes id, bool *first, txf_error *error) {
     TXF_RETURN_ON_ERROR(txn->decider->ops->dedupe(txn->decider, txn, id, first, error));
-    txn->repeats += !*first;
+    txn->whole->repeats += !*first;
     return TXF_OK;
 }
 
@@ -307,9 +337,14 @@ static void print_notes(const txf_txn *txn) {
 
 txf_status txf_txn_spill(txf_txn *txn, txf_error *error) {
     TXF_RETURN_ON_ERROR(vouch(txn, error));
-    TXF_RETURN_ON_ERROR(txn->decider->ops->spill(txn->decider, txn, error));
+    for (size_t i = 0; i <= txn->plan->part_count; i++) {
+        txf_txn *each = member(txn, i);
+        if (each->decider->ops->spill && (each == txn || each->touched))
+            TXF_RETURN_ON_ERROR(each->decider->ops->spill(each->decider, each, error));
+    }
     print_notes(txn);
-    forget_work(txn);
+    for (size_t i = 0; i <= txn->plan->part_count; i++)
+        forget_work(member(txn, i));
     txf_txn_keep_alive(txn);
     return TXF_OK;
 }
@@ -318,9 +353,10 @@ txf_status txf_txn_spill(txf_txn *txn, txf_error *error) {
 static txf_status report_partial(txf_txn *txn, size_t failed, txf_error *error) {
     txf_buffer fates = {0};
     for (size_t i = 0; i <= txn->plan->part_count; i++) {
-        const char *fate = i < failed                                    ? "committed"
-                           : i == failed && error->status == TXF_UNKNOWN ? "unknown"
-                                                                         : "rolled back";
+        size_t turn = i < txn->plan->branch_count ? txn->plan->part_count : i; /* A branch shares the decider's fate. */
+        const char *fate = turn < failed                                    ? "committed"
+                           : turn == failed && error->status == TXF_UNKNOWN ? "unknown"
+                                                                            : "rolled back";
         if (member(txn, i)->touched || i == failed)
             txf_buffer_printf(&fates, "%s\"%s\" %s", fates.size ? ", " : "", member(txn, i)->plan->decider->name, fate);
     }
@@ -331,19 +367,34 @@ static txf_status report_partial(txf_txn *txn, size_t failed, txf_error *error) 
                                                                       : error->status;
 }
 
-static txf_status commit(txf_txn *txn, txf_error *error) {
-    for (size_t i = 0; i <= txn->plan->part_count; i++)
-        TXF_RETURN_ON_ERROR(vouch(member(txn, i), error));
+static txf_status commit_in_order(txf_txn *txn, txf_txn *committer, txf_status *outcome, txf_error *error) {
     bool begun = false;
-    for (size_t i = 0; i <= txn->plan->part_count; i++) {
-        txf_txn *each = member(txn, i);
-        if (each != txn && !each->touched)
+    for (size_t i = txn->plan->branch_count; i <= txn->plan->part_count; i++) {
+        txf_txn *each = i < txn->plan->part_count ? &txn->parts[i] : committer;
+        if (each != committer && !each->touched)
             continue;
-        if (each->decider->ops->commit(each->decider, each, error)) /* I2 */
-            return begun ? report_partial(txn, i, error) : error->status;
+        txf_status status = each->decider->ops->commit(each->decider, each, error); /* I2 */
+        *outcome = each == committer ? status : *outcome;
+        if (status != TXF_OK)
+            return begun ? report_partial(txn, i, error) : status;
         begun = true;
     }
     return TXF_OK;
+}
+
+static txf_status commit(txf_txn *txn, txf_error *error) {
+    for (size_t i = 0; i <= txn->plan->part_count; i++)
+        TXF_RETURN_ON_ERROR(vouch(member(txn, i), error));
+    txf_txn *committer;
+    txf_status outcome = TXF_FAILED; /* At the commit point. */
+    txf_status status = txf_prepare_branches(txn, &committer, error);
+    if (status == TXF_OK)
+        status = commit_in_order(txn, committer, &outcome, error);
+    if (txn->decided &&
+        outcome != TXF_OK) /* A heuristic outcome must not be noted in the transaction that has failed. */
+        txn->decider->ops->rollback(txn->decider);
+    txf_finish_branches(txn, committer, outcome);
+    return status;
 }
 
 txf_status txf_txn_end(txf_txn *txn, txf_status status, txf_error *error) {
@@ -371,9 +422,8 @@ txf_status txf_txn_end(txf_txn *txn, txf_status status, txf_error *error) {
     return note_loss(txn, status);
 }
 
-void txf_txn_end_as(txf_txn *txn, txf_status outcome) {
-    TXF_CHECK(txn->open && txn->moves.count == 0);
+void txf_txn_discard(txf_txn *txn) {
+    TXF_CHECK(txn->open && txn->moves.count == 0 && txn->hooks.count == 0);
     txn->open = false;
     txn->decider->ops->rollback(txn->decider);
-    tell_hooks(txn, 0, outcome);
 }

@@ -26,10 +26,11 @@ typedef struct txf_txn {
     txf_session *decider;
     txf_session *sinks[TXF_MAX_SINKS];
     struct txf_txn *parts; /* One for each of the plan's. */
+    struct txf_txn *whole; /* The one that it is a part of, or itself. */
     struct txf_txn *outer; /* A transaction of this thread that stays open while this one runs. May be NULL. */
     txf_input *input;      /* Whose lanes it has claimed. May be NULL. */
     bool claimed, open;
-    bool ids_expire; /* Someone has seen to that. */
+    bool unsettled; /* It may have left a branch prepared. */
 
     bool strict;     /* Each call reports its own error. Otherwise errors may wait until the commit. */
     bool eager;      /* For now, SQL is run at once. */
@@ -51,6 +52,11 @@ typedef struct txf_txn {
     txf_time deadline;
     size_t repeats;
     txf_time ping_at;
+
+    /* If the plan has branches. */
+    txf_xid xid;
+    txf_vote vote;
+    bool decided, prepared;
 } txf_txn;
 
 /* How much a transaction and each of its parts had staged at some point. */
@@ -65,8 +71,12 @@ void txf_txn_init(txf_txn *txn, const txf_plan *plan);
 void txf_txn_free(txf_txn *txn);
 void txf_txn_shrink(txf_txn *txn);
 
-/* Fences the lanes' earlier owners and reads their checkpoints. `input` is NULL if there is none. */
+/* Fences the lanes' earlier owners, reads their checkpoints and settles their branches. `input` is NULL if there is
+ * none. */
 txf_status txf_txn_claim(txf_txn *txn, txf_input *input, txf_error *error);
+
+/* Gives TXF_OUTAGE if a branch may have been left prepared, so that a claim sees to it. */
+txf_status txf_txn_check_settled(txf_txn *txn, txf_error *error);
 
 txf_status txf_txn_begin(txf_txn *txn, bool strict, txf_error *error);
 
@@ -117,7 +127,7 @@ void txf_txn_note(txf_txn *txn, txf_bytes line);
 /* Commits if `status` is TXF_OK, and otherwise rolls back. A commit moves the lanes. */
 txf_status txf_txn_end(txf_txn *txn, txf_status status, txf_error *error);
 
-/* Ends a transaction that moves no lane, and whose work another has done with this outcome. */
-void txf_txn_end_as(txf_txn *txn, txf_status outcome);
+/* Ends a transaction that moves no lane and has no hooks, and whose work another has done. */
+void txf_txn_discard(txf_txn *txn);
 
 #endif

@@ -13,13 +13,19 @@ static uint64_t world_random(txf_host *host) {
     return random_next(&((sim_process *)host)->world->random);
 }
 
+static void do_not_sleep(txf_time) {
+}
+
 void sim_process_init(sim_process *process, sim_world *world, unsigned number) {
     *process = (sim_process){
-        .host = {.now = world_now, .random = world_random, .log.level = world->traced ? TXF_LOG_DEBUG : TXF_LOG_OFF},
+        .host = {.now = world_now,
+                 .random = world_random,
+                 .sleep = do_not_sleep,
+                 .log.level = world->traced ? TXF_LOG_DEBUG : TXF_LOG_OFF},
         .world = world,
         .number = number,
-        .database = {.name = "db", .type = &fake_db_type, .host = &process->host},
-        .broker = {.name = "bus", .type = &fake_broker_type, .host = &process->host},
+        .database = {.name = "db", .type = &fake_db_type, .host = &process->host, .coordinated = true},
+        .broker = {.name = "bus", .type = &fake_broker_type, .host = &process->host, .coordinated = true},
     };
 }
 

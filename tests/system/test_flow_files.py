@@ -41,6 +41,7 @@ def with_broker_keys(keys):
 
 
 SECOND_DATABASE = RESOURCES + "  other:\n    type: postgres\n    url: dbname=other\n"
+TWO_EMBEDDED = RESOURCES + "  a: {type: sqlite, path: a.db}\n  b: {type: sqlite, path: b.db}\n"
 SECOND_BROKER = RESOURCES + "  other:\n    type: kafka\n    brokers: localhost:9093\n"
 SECOND_FLOW = "  §second:\n    input: {receive: %s}\n    steps: [{send: out}]\n"
 
@@ -138,10 +139,10 @@ BAD_FILES = {
     "unknown property": (with_broker_keys("properties:\n  §max.poll.records: 5"), "max.poll.records", "librdkafka"),
     "bad property value": (with_broker_keys("properties:\n  §compression.type: zip"), "zip", "librdkafka"),
     "which database": (with_steps("- §sql: SELECT 1", SECOND_DATABASE), "more than one database", "resource:"),
-    "two databases": (
-        with_steps("- {sql: SELECT 1, resource: db}\n- §{sql: SELECT 1, resource: other}", SECOND_DATABASE),
-        '"db" and "other"',
-        "one database",
+    "two databases that cannot prepare": (
+        with_steps("- {sql: SELECT 1, resource: a}\n- §{sql: SELECT 1, resource: b}", TWO_EMBEDDED),
+        '"a" and "b"',
+        "commit: ordered, or with coordinated: false",
     ),
     "two brokers": (
         with_flow("input: {receive: a, resource: bus}\nsteps:\n  - §{send: b, resource: other}", SECOND_BROKER),

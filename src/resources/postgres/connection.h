@@ -10,6 +10,8 @@
 
 #include "txn/resource.h"
 
+#define TXF_PG_ENABLE_PREPARE "Run ALTER SYSTEM SET max_prepared_transactions = 100; and restart the server."
+
 typedef struct txf_pg_config {
     const char *url;
     const char *direct_url, *password; /* May be NULL. */

@@ -46,6 +46,10 @@ const txf_dialect txf_pg_dialect = {
         "    key bytea, value bytea, headers bytea, PRIMARY KEY (queue, due, id));\n"
         "CREATE TABLE IF NOT EXISTS txflow_file (\n"
         "    flow text, path text, seq bigint NOT NULL, length bigint NOT NULL, PRIMARY KEY (flow, path));\n"
+        "CREATE TABLE IF NOT EXISTS txflow_decision (gid text PRIMARY KEY, flow text NOT NULL, branches text NOT "
+        "NULL);\n"
+        "CREATE TABLE IF NOT EXISTS txflow_heuristic (\n"
+        "    gid text, resource text, decision text NOT NULL, outcome text NOT NULL, PRIMARY KEY (gid, resource));\n"
         "CREATE TABLE IF NOT EXISTS txflow_schema (version integer PRIMARY KEY, id uuid NOT NULL);\n"
         "INSERT INTO txflow_schema SELECT 1, gen_random_uuid() WHERE NOT EXISTS (SELECT FROM txflow_schema);\n",
     .has_tables = {"SELECT 1 WHERE to_regclass('txflow_schema') IS NOT NULL", ""},
@@ -126,6 +130,17 @@ const txf_dialect txf_pg_dialect = {
     .journal_depth = {"SELECT sink, count(*), sum(size) FROM txflow_journal "
                       "WHERE flow BETWEEN (SELECT $1::text) AND (SELECT $1::text) AND size > 0 GROUP BY sink",
                       "t", .plan_each_time = true},
+
+    .has_written = {"SELECT xid FROM pg_current_xact_id_if_assigned() xid WHERE xid IS NOT NULL", ""},
+    .insert_decision = {"INSERT INTO txflow_decision VALUES ($1, $2, $3)", "ttt"},
+    .read_decisions = {"SELECT gid, flow, branches FROM txflow_decision", ""},
+    /* Not worth a flush: if a crash brings the row back, recovery deletes it again. */
+    .drop_decision =
+        {"DELETE FROM txflow_decision WHERE gid = $1 RETURNING set_config('synchronous_commit', 'off', true)", "t",
+         .plan_each_time = true},
+    .insert_heuristic = {"INSERT INTO txflow_heuristic VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING", "tttt"},
+    .read_heuristics = {"SELECT gid, resource, decision, outcome FROM txflow_heuristic ORDER BY gid, resource", ""},
+    .drop_heuristics = {"DELETE FROM txflow_heuristic WHERE gid = $1", "t"},
 
     .enqueue = {"INSERT INTO txflow_queue (queue, key, value, headers) VALUES ($1, $2, $3, $4)", "tbbb"},
     .enqueue_later = {"INSERT INTO txflow_queue (queue, key, value, headers, due) VALUES ($1, $2, $3, $4, " NOW_MS

@@ -1,6 +1,7 @@
 #include "resources/postgres/driver.h"
 
 #include "base/text.h"
+#include "txn/txn.h"
 
 #define FACTS_LAST (5 * TXF_SECOND)
 enum { SHORTEST_COPY = 32, MOST_IN_FLIGHT = 2048, MOST_BYTES_IN_FLIGHT = 1024 * 1024 };
@@ -210,6 +211,12 @@ static void close_db(txf_db *base) {
     free(db);
 }
 
+static txf_status keep_others_alive(void *base, txf_error *) {
+    if (((txf_db *)base)->waiting)
+        txf_txn_keep_alive(((txf_db *)base)->waiting);
+    return TXF_OK;
+}
+
 txf_status txf_pg_db_open(txf_pg_db **out, txf_resource *resource, txf_error *error) {
     static const txf_db_ops ops = {.run = run,
                                    .script = script,
@@ -220,8 +227,10 @@ txf_status txf_pg_db_open(txf_pg_db **out, txf_resource *resource, txf_error *er
                                    .lend = txf_pg_lend,
                                    .check_loan = txf_pg_check_loan};
     txf_pg_db *db = txf_alloc(sizeof *db);
-    db->base = (txf_db){.ops = &ops, .dialect = &txf_pg_dialect};
+    db->base = (txf_db){.ops = &ops, .dialect = &txf_pg_dialect, .two_phase = &txf_pg_two_phase};
     txf_status status = txf_pg_open(&db->pg, resource, TXF_PG_SQL, error);
+    db->pg.while_waiting = keep_others_alive;
+    db->pg.context = db;
     if (status != TXF_OK)
         close_db(&db->base);
     *out = status == TXF_OK ? db : NULL;

@@ -171,6 +171,13 @@ static txf_status check_all(inspector *self, txf_error *error) {
     if (((const txf_pg_config *)demand->resource->config)->direct_url && check_direct_url(self, identity, error))
         *TXF_APPEND(self->findings->problems) = *error;
     TXF_RETURN_ON_ERROR(check_server(self, error));
+    if (demand->is_branch)
+        TXF_RETURN_ON_ERROR(txf_pg_report(&self->pg,
+                                          "SELECT format('database %s cannot prepare transactions: "
+                                          "max_prepared_transactions is 0', current_database()), "
+                                          "'" TXF_PG_ENABLE_PREPARE
+                                          "' WHERE current_setting('max_prepared_transactions') = '0'",
+                                          self->findings, error));
     TXF_RETURN_ON_ERROR(txf_pg_try_schema(&self->pg, error));
     TXF_RETURN_ON_ERROR(txf_pg_exec(&self->pg, NULL, error, "SAVEPOINT before"));
     for (size_t i = 0; i < demand->statements.count; i++)

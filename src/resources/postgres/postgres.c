@@ -71,6 +71,7 @@ const txf_resource_type txf_postgres_type = {
     .options = options,
     .config_size = sizeof(txf_pg_config),
     .inputs = {&txf_queue_type, &txf_pg_outbox_type},
+    .prepares = true,
     .init = init,
     .free = txf_db_free_resource,
     .open_session = txf_ledger_open,

@@ -35,6 +35,11 @@ const txf_dialect txf_sqlite_dialect = {
         "CREATE TABLE IF NOT EXISTS txflow_file (\n"
         "    flow TEXT, path TEXT, seq INTEGER NOT NULL, length INTEGER NOT NULL,\n"
         "    PRIMARY KEY (flow, path)) WITHOUT ROWID;\n"
+        "CREATE TABLE IF NOT EXISTS txflow_decision (gid TEXT PRIMARY KEY, flow TEXT NOT NULL, branches TEXT NOT NULL) "
+        "WITHOUT ROWID;\n"
+        "CREATE TABLE IF NOT EXISTS txflow_heuristic (\n"
+        "    gid TEXT, resource TEXT, decision TEXT NOT NULL, outcome TEXT NOT NULL, PRIMARY KEY (gid, resource)) "
+        "WITHOUT ROWID;\n"
         "CREATE TABLE IF NOT EXISTS txflow_schema (version INTEGER PRIMARY KEY, id TEXT NOT NULL);\n"
         "INSERT INTO txflow_schema SELECT 1, lower(hex(randomblob(16))) WHERE NOT EXISTS (SELECT 1 FROM "
         "txflow_schema);\n",
@@ -100,6 +105,13 @@ const txf_dialect txf_sqlite_dialect = {
                      "ttt"},
     .journal_depth = {"SELECT sink, count(*), sum(size) FROM txflow_journal WHERE flow = $1 AND size > 0 GROUP BY sink",
                       "t"},
+
+    .insert_decision = {"INSERT INTO txflow_decision VALUES ($1, $2, $3)", "ttt"},
+    .read_decisions = {"SELECT gid, flow, branches FROM txflow_decision", ""},
+    .drop_decision = {"DELETE FROM txflow_decision WHERE gid = $1", "t"},
+    .insert_heuristic = {"INSERT INTO txflow_heuristic VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING", "tttt"},
+    .read_heuristics = {"SELECT gid, resource, decision, outcome FROM txflow_heuristic ORDER BY gid, resource", ""},
+    .drop_heuristics = {"DELETE FROM txflow_heuristic WHERE gid = $1", "t"},
 
     .enqueue = {"INSERT INTO txflow_queue (queue, key, value, headers) VALUES ($1, $2, $3, $4)", "tbbb"},
     .enqueue_later =

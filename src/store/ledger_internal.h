@@ -1,0 +1,34 @@
+#ifndef TXF_STORE_LEDGER_INTERNAL_H
+#define TXF_STORE_LEDGER_INTERNAL_H
+
+#include "store/inbox.h"
+#include "store/journal.h"
+#include "txn/txn.h"
+
+typedef struct txf_ledger {
+    txf_session base;
+    txf_resource *resource;
+    const txf_plan *plan;
+    txf_bytes flow;
+    txf_db *db;
+    txf_inbox inbox;
+    txf_calls steps; /* The flow's, not yet sent. */
+    txf_calls calls; /* What the next round trip sends. */
+    bool begun;
+    int savepoints; /* That the database has. Going back to one set before BEGIN is a rollback. */
+    txf_time turns_until, check_depth_at;
+    bool busy;                              /* In a call. */
+    bool holds_prepared;                    /* See txf_db_two_phase. */
+    txf_journal_row *output[TXF_MAX_SINKS]; /* Committed, and not yet handed to the publishers. */
+} txf_ledger;
+
+/* ledger.c. Sends the flow's SQL and queued records, and then `last` if that has text. */
+txf_status txf_ledger_send_work(txf_ledger *self, txf_txn *txn, txf_call last, txf_error *error);
+bool txf_ledger_has_work(const txf_ledger *self, const txf_txn *txn);
+void txf_ledger_release_output(txf_ledger *self, bool publish);
+
+/* ledger_two_phase.c */
+extern const txf_branch_ops txf_ledger_branch_ops;
+extern const txf_decider_ops txf_ledger_decider_ops;
+
+#endif
