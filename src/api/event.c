@@ -106,7 +106,7 @@ txf_status txf_send_dead_letter(txf_transaction *transaction, txf_event *event, 
     txf_txn *txn = frame->main;
     txf_error *kept = txf_arena_clone(&txn->arena, cause, sizeof *cause);
     txf_log_redact_error(&transaction->app->file.host.log, kept);
-    txf_record letter = txf_dead_letter(frame->delivery, kept, txn->plan, &txn->arena);
+    txf_record letter = (topic ? txf_dead_letter : txf_own_dead_letter)(frame->delivery, kept, txn->plan, &txn->arena);
     txf_expect_dead_letter(txn, frame->delivery, kept);
     if (topic)
         return txf_send(transaction,

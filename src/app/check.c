@@ -25,8 +25,37 @@ static bool commits_by_itself(const txf_flow *flow, const txf_resource *resource
     return false;
 }
 
-static void find_weaknesses(report *out, const txf_flow *flow) {
+static bool is_written(const txf_flow *flow, const txf_resource *resource) {
+    for (size_t i = 0; i < flow->writes.count; i++)
+        if (flow->writes.items[i].resource == resource)
+            return true;
+    return false;
+}
+
+static void explain_output(report *out, const txf_flow *flow, const txf_plan *plan, txf_findings *findings) {
+    if (plan->relays) {
+        txf_error *weakness = TXF_APPEND(out->weaknesses);
+        txf_error_set(weakness, TXF_OK, "", "\"%s\" commits before \"%s\" does, so a crash in between repeats output",
+                      plan->parts->decider->name, plan->decider->name);
+        txf_error_hint(weakness, "Add a step on a database, such as dedupe: meta.id, so that it decides.");
+    }
+    for (const txf_sink *sink = plan->sinks; sink < plan->sinks + plan->sink_count; sink++) {
+        txf_error reason;
+        if (!sink->broker->type->explain_output)
+            continue;
+        bool repeats = sink->broker->type->explain_output(sink->broker, plan, &reason);
+        if (is_written(flow, sink->broker))
+            *(repeats ? TXF_APPEND(out->weaknesses) : TXF_APPEND(findings->notes)) = reason;
+        else if (repeats)
+            txf_error_set(TXF_APPEND(findings->notes), TXF_OK, "", "a dead letter on \"%s\" may be repeated",
+                          sink->broker->name);
+    }
+}
+
+static void find_weaknesses(report *out, const txf_flow *flow, txf_findings *findings) {
     out->weaknesses.count = 0;
+    for (size_t i = 0; i < flow->sources.count; i++)
+        explain_output(out, flow, &flow->sources.items[i]->plan, findings);
     for (size_t i = 0; i < flow->repeats.count; i++)
         *TXF_APPEND(out->weaknesses) = flow->repeats.items[i];
     for (const txf_write *write = flow->writes.items; write < flow->writes.items + flow->writes.count; write++) {
@@ -51,7 +80,7 @@ static void find_weaknesses(report *out, const txf_flow *flow) {
 
 static const char *guarantee_of(const report *out, const txf_flow *flow) {
     for (size_t i = 0; i < flow->sources.count; i++)
-        if (txf_plan_can_tear(&flow->sources.items[i]->plan))
+        if (txf_plan_can_tear(&flow->sources.items[i]->plan) && !flow->sources.items[i]->plan.relays)
             return "best-effort";
     return out->weaknesses.count ? "at-least-once" : "exactly-once";
 }
@@ -93,8 +122,8 @@ static txf_findings inspect(report *out, const txf_file *file, const txf_flow *f
         txf_app_add_demand(&demand, flow);
         if (demand.used && connect && resource->type->inspect)
             resource->type->inspect(&demand, &findings);
-        out->needs_committed_readers |=
-            demand.used && resource->type->role == TXF_BROKER && !why_output_repeats(resource);
+        out->needs_committed_readers |= demand.used && resource->type->role == TXF_BROKER &&
+                                        !resource->type->has_queues && !why_output_repeats(resource);
         txf_demand_free(&demand);
     }
     drop_repeats(&findings);
@@ -120,8 +149,9 @@ static const char *describe_failure(report *out, const txf_flow *flow, const txf
     bool is_topic = place->type->role == TXF_BROKER;
     if (!is_topic && !source->plan.dead_letter_queue)
         return txf_arena_printf(&out->arena, "%sdead letter in table txflow_dead_letter of \"%s\"", first, place->name);
-    return txf_arena_printf(&out->arena, "%sdead letter in %s %s of \"%s\"", first, is_topic ? "topic" : "queue",
-                            source->dead_letter_topic, place->name);
+    return txf_arena_printf(&out->arena, "%sdead letter in %s %s of \"%s\"", first,
+                            is_topic && !place->type->has_queues ? "topic" : "queue", source->dead_letter_topic,
+                            place->name);
 }
 
 static void add_line(report *out, const char *label, const char *text) {
@@ -225,7 +255,7 @@ txf_status txf_app_check(txf_app *app, const txf_check_options *options, FILE *s
                                                            : "The file has no flows.\n");
     for (size_t i = 0; i < app->file.flows.count; i++) {
         txf_findings findings = inspect(&out, &app->file, app->file.flows.items[i], options->connect);
-        find_weaknesses(&out, app->file.flows.items[i]);
+        find_weaknesses(&out, app->file.flows.items[i], &findings);
         txf_buffer_add_text(&out.text, i == 0 ? "" : options->json ? "," : "\n");
         (options->json ? add_json : add_text)(&out, app->file.flows.items[i], &findings);
         problems += findings.problems.count;

@@ -64,6 +64,8 @@ txf_status txf_note_write(txf_loader *loader, const txf_node *node, txf_resource
 /* Notes a statement's locks, and warns if it may wait for its own flow's. `sql` may be NULL. */
 void txf_note_lock(txf_loader *loader, const txf_node *node, const txf_resource *database,
                    const struct txf_parsed_sql *sql);
+/* Notes that the flow keeps ids in that database's inbox. */
+void txf_note_claims(txf_loader *loader, txf_resource *database, txf_time keep);
 /* Notes a step whose effect no rollback undoes. */
 void txf_note_repeat(txf_loader *loader, const txf_node *node, const char *what);
 

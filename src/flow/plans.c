@@ -41,6 +41,16 @@ void txf_note_lock(txf_loader *loader, const txf_node *node, const txf_resource 
     *TXF_APPEND(loader->locks) = (txf_lock){database, sql, node->place, aside, true};
 }
 
+void txf_note_claims(txf_loader *loader, txf_resource *database, txf_time keep) {
+    txf_claims **claims = &loader->flow->dedupes;
+    while (*claims && (*claims)->database != database)
+        claims = &(*claims)->next;
+    if (!*claims)
+        *claims = txf_arena_zeroed(loader->arena, sizeof **claims);
+    (*claims)->database = database;
+    (*claims)->keep = TXF_MAX((*claims)->keep, keep);
+}
+
 void txf_note_repeat(txf_loader *loader, const txf_node *node, const char *what) {
     txf_error *repeat = TXF_APPEND(loader->flow->repeats);
     txf_error_set(repeat, TXF_OK, "", "%s, so a retry or a crash repeats it", what);
@@ -53,7 +63,8 @@ static txf_status add_database_for_files(txf_loader *loader, txf_writes *writes,
     for (size_t i = 0; i < writes->count; i++) {
         if (writes->items[i].resource->type->role == TXF_DATABASE && writes->items[i].resource->coordinated)
             return TXF_OK;
-        place = writes->items[i].resource->type->deliver ? writes->items[i].place : place;
+        const txf_resource_type *type = writes->items[i].resource->type;
+        place = type->deliver && !type->has_queues ? writes->items[i].place : place;
     }
     txf_resource *database;
     if (place && txf_load_resource(loader, &(txf_node){.kind = TXF_NODE_MAP, .place = place}, TXF_NEED_DATABASE,
@@ -103,6 +114,9 @@ static txf_status plan_source(txf_loader *loader, txf_source *source, const txf_
     plan->catches = flow->catches;
     plan->cannot_wait = type->answers;
     source->input.decides = plan->decider == source->input.resource;
+    source->input.plan = plan;
+    if (type->keeps_ids_for && txf_plan_is_journaled(plan))
+        txf_note_claims(loader, plan->decider, type->keeps_ids_for(&source->input));
     source->workers = type->one_lane                    ? 1
                       : rules->workers                  ? rules->workers
                       : plan->decider->type->one_writer ? 1

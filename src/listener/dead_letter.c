@@ -70,8 +70,22 @@ txf_record txf_dead_letter(const txf_delivery *delivery, const txf_error *cause,
     return letter.record;
 }
 
+txf_record txf_own_dead_letter(const txf_delivery *delivery, const txf_error *cause, const txf_plan *plan,
+                               txf_arena *arena) {
+    letter_builder letter = {txf_dead_letter(delivery, cause, plan, arena), delivery, arena};
+    if (!delivery->input->ops->original)
+        return letter.record;
+    letter.record.value = delivery->input->ops->original(delivery->message);
+    letter.record.headers = (txf_headers){0}; /* JMS allows no hyphen in a name. */
+    add(&letter, "txflow_error", txf_arena_copy(arena, txf_bytes_of(cause->message)));
+    add(&letter, "txflow_error_code", txf_arena_copy(arena, txf_bytes_of(cause->code)));
+    add(&letter, "txflow_flow", txf_bytes_of(plan->flow));
+    add(&letter, "txflow_queue", meta(&letter, "topic"));
+    return letter.record;
+}
+
 txf_status txf_bury(void *, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {
-    txf_record letter = txf_dead_letter(delivery, delivery->cause, txn->plan, &txn->arena);
+    txf_record letter = txf_own_dead_letter(delivery, delivery->cause, txn->plan, &txn->arena);
     return txf_txn_dead_letter(txn, delivery->message->lane->source, &letter, delivery->cause, error);
 }
 

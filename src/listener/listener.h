@@ -31,6 +31,10 @@ typedef bool txf_referee(void *context, txf_txn *txn, const txf_delivery *delive
 txf_record txf_dead_letter(const txf_delivery *delivery, const txf_error *cause, const txf_plan *plan,
                            txf_arena *arena);
 
+/* The same for the flow's own dead-letter place, which may take the message as its broker encoded it. */
+txf_record txf_own_dead_letter(const txf_delivery *delivery, const txf_error *cause, const txf_plan *plan,
+                               txf_arena *arena);
+
 /* For a letter that a handler has sent: counts and logs it if the transaction commits. */
 void txf_expect_dead_letter(txf_txn *txn, const txf_delivery *delivery, const txf_error *cause);
 

@@ -23,7 +23,7 @@ static txf_status deliver_row(void *context, txf_txn *txn, const txf_delivery *d
     txf_records records = {0};
     txf_status status = txf_records_decode(row->raw, &txn->arena, collect_record, &records, error);
     if (status == TXF_OK)
-        status = sink->type->deliver(sink, txf_journal_connection(delivery->input), txn->plan->flow, row->after.major,
+        status = sink->type->deliver(sink, txf_journal_connection(delivery->input), txn->plan->flow, row->after,
                                      &records, error);
     free(records.items);
     return status;

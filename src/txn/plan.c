@@ -14,12 +14,20 @@ txf_resource *txf_plan_choose_database(const txf_needs *needs) {
     return unable ? unable : first_written(needs, TXF_DATABASE, false);
 }
 
+static bool writes_to_queues(const txf_needs *needs) {
+    for (size_t i = 0; i < needs->write_count; i++)
+        if (needs->writes[i].resource->type->has_queues)
+            return true;
+    return false;
+}
+
 static txf_resource *choose_decider(const txf_needs *needs) {
     txf_resource *candidates[] = {
         needs->decider,
         txf_plan_choose_database(needs),
         first_written(needs, TXF_MANAGER, false) ? needs->spare : NULL,
         needs->input && needs->input->type->role == TXF_BROKER ? needs->input : NULL,
+        needs->input && needs->input->type->role == TXF_DATABASE && writes_to_queues(needs) ? needs->input : NULL,
         first_written(needs, TXF_BROKER, false),
     };
     for (size_t i = 0; i < TXF_COUNT(candidates); i++)
@@ -59,7 +67,7 @@ static txf_status add_part(txf_plan *plan, txf_resource *resource, bool is_branc
     *part = (txf_plan){
         .flow = plan->flow, .decider = resource, .irreversible = true, .is_part = true, .is_branch = is_branch};
     plan->branch_count += is_branch;
-    plan->irreversible |= !is_branch;
+    plan->irreversible |= !is_branch && !plan->relays;
     return resource->type->role == TXF_BROKER ? txf_plan_add_sink(part, resource, error) : TXF_OK;
 }
 
@@ -94,6 +102,17 @@ static txf_status add_participants(txf_plan *plan, const txf_needs *needs, bool 
     return TXF_OK;
 }
 
+/* With all of its output on one other broker, a failure can repeat a message but not leave it half done. */
+static bool is_relay(const txf_plan *plan, const txf_needs *needs) {
+    txf_resource *sink = needs->write_count ? needs->writes->resource : NULL;
+    for (size_t i = 0; i < needs->write_count; i++)
+        if (needs->writes[i].resource != sink)
+            return false;
+    return sink && sink != plan->decider && sink->type->role == TXF_BROKER && sink->coordinated &&
+           plan->decider == needs->input && needs->input->type->role == TXF_BROKER &&
+           (sink->type->has_queues || needs->input->type->has_queues);
+}
+
 txf_status txf_plan_make(txf_plan *out, const txf_needs *needs, txf_error *error) {
     *out = (txf_plan){.flow = needs->flow, .decider = choose_decider(needs)};
     if (!out->decider) {
@@ -104,7 +123,9 @@ txf_status txf_plan_make(txf_plan *out, const txf_needs *needs, txf_error *error
         out->decider = needs->writes[needs->write_count - 1].resource;
         out->is_part = true;
     }
-    TXF_RETURN_ON_ERROR(add_participants(out, needs, true, error));
+    out->relays = is_relay(out, needs);
+    TXF_RETURN_ON_ERROR(out->relays ? add_part(out, needs->writes->resource, false, needs->arena, error)
+                                    : add_participants(out, needs, true, error));
     TXF_RETURN_ON_ERROR(add_participants(out, needs, false, error));
     if (!needs->dead_letters)
         return TXF_OK;

@@ -36,6 +36,7 @@ typedef struct txf_input_spec {
     const char *flow;   /* Its id, which names what is stored. */
     txf_format format;
     bool decides; /* The input's resource is the flow's decider. */
+    const struct txf_plan *plan;
 } txf_input_spec;
 
 typedef struct txf_input_type {
@@ -56,6 +57,8 @@ typedef struct txf_input_type {
     txf_input *(*open)(const txf_input_spec *spec); /* Makes no call. */
     /* Adds the conditions of its guarantee and, with `connect`, what the server lacks. May be NULL. */
     void (*inspect)(const txf_input_spec *spec, bool connect, txf_findings *findings);
+    /* It claims its messages' ids in the inbox of a database that decides. May be NULL. */
+    txf_time (*keeps_ids_for)(const txf_input_spec *spec);
 } txf_input_type;
 
 struct txf_db;
@@ -71,6 +74,7 @@ typedef struct txf_resource_type {
     size_t config_size;
     const txf_input_type *inputs[3]; /* NULL ends them. */
     bool one_writer;                 /* At a time. */
+    bool has_queues;                 /* A broker that keeps no position but that of its own queues. */
     bool prepares;                   /* It can be a branch. */
 
     txf_status (*init)(txf_resource *resource, txf_error *error); /* Validates; makes no call. */
@@ -88,11 +92,15 @@ typedef struct txf_resource_type {
     /* Why a crash can repeat what is sent to it, or NULL if it cannot. May be NULL. */
     const char *(*why_output_repeats)(const txf_resource *resource);
 
+    /* In its place, where that depends on the plan: says why or why not, and gives true if it can. */
+    bool (*explain_output)(const txf_resource *resource, const struct txf_plan *plan, txf_error *out);
+
     /* For topics and queues. */
     txf_status (*browse)(txf_resource *resource, const char *topic, bool drain, FILE *out, txf_error *error);
 
-    /* In a sink that cannot decide: makes one journal row's records appear, however often it is called for it. */
-    txf_status (*deliver)(txf_resource *resource, struct txf_db *db, const char *flow, uint64_t seq,
+    /* In a sink that keeps no marker: makes one journal row's records appear, however often it is called for it.
+     * `row` is its seq and its random token. */
+    txf_status (*deliver)(txf_resource *resource, struct txf_db *db, const char *flow, txf_position row,
                           const txf_records *records, txf_error *error);
 } txf_resource_type;
 

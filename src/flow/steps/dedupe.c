@@ -34,13 +34,7 @@ static txf_status finish(void *step, txf_loader *loader, const txf_node *node, t
     TXF_RETURN_ON_ERROR(txf_load_resource(loader, node, TXF_NEED_DATABASE, &self->database, error));
     TXF_RETURN_ON_ERROR(txf_note_write(loader, node, self->database, error));
     txf_note_lock(loader, node, self->database, NULL);
-    txf_claims **claims = &loader->flow->dedupes;
-    while (*claims && (*claims)->database != self->database)
-        claims = &(*claims)->next;
-    if (!*claims)
-        *claims = txf_arena_zeroed(loader->arena, sizeof **claims);
-    (*claims)->database = self->database;
-    (*claims)->keep = TXF_MAX((*claims)->keep, self->keep);
+    txf_note_claims(loader, self->database, self->keep);
     /* Only now, since they run after the claim. */
     return self->repeat_node ? txf_load_steps(loader, self->repeat_node, "on_repeat", &self->on_repeat, error) : TXF_OK;
 }

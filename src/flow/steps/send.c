@@ -43,9 +43,9 @@ static txf_status finish(void *step, txf_loader *loader, const txf_node *node, t
     TXF_CHECK(self->topic);
     bool to_topic = self->broker->type->role == TXF_BROKER;
     if (self->delay && to_topic)
-        return txf_refuse(error, txf_node_get(node, "delay"),
-                          "Send it to a queue table, by naming a database as its resource.",
-                          "a topic cannot delay a message");
+        return txf_refuse(
+            error, txf_node_get(node, "delay"), "Send it to a queue table, by naming a database as its resource.",
+            self->broker->type->has_queues ? "an AMQP queue cannot delay a message" : "a topic cannot delay a message");
     for (const txf_template *piece = self->topic; piece; piece = piece->next)
         if (!self->topic->expression || strspn(piece->literal.data, ".") < piece->literal.size)
             TXF_RETURN_ON_ERROR(txf_validate_topic(piece->literal, error));
@@ -83,6 +83,9 @@ static txf_status run(const void *step, txf_frame *frame, txf_error *error) {
         override_integer(self->timestamp, "timestamp", 1, INT64_MAX / 1000, frame, &record.timestamp, error));
     TXF_RETURN_ON_ERROR(txf_merge_headers(&self->headers, frame, &record.headers, error));
     record.partition = (int32_t)partition;
+    const txf_input *input = frame->delivery->input;
+    if (self->broker->type->has_queues && frame->txn == frame->main && !txf_plan_is_journaled(frame->txn->plan))
+        record.cause = input->ops->meta(input, frame->delivery->message, TXF_LITERAL("id"), frame->arena).text;
     return txf_txn_send(txf_txn_on(frame->txn, self->broker), self->broker, &record, error);
 }
 

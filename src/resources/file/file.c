@@ -103,9 +103,9 @@ static txf_status append(delivery *self, const output *to, txf_error *error) {
     return status;
 }
 
-static txf_status deliver(txf_resource *resource, txf_db *db, const char *flow, uint64_t seq,
+static txf_status deliver(txf_resource *resource, txf_db *db, const char *flow, txf_position row,
                           const txf_records *records, txf_error *error) {
-    delivery self = {.resource = resource, .db = db, .flow = flow, .seq = seq};
+    delivery self = {.resource = resource, .db = db, .flow = flow, .seq = row.major};
     txf_map by_path = {0};
     for (const txf_record *record = records->items; record < records->items + records->count; record++) {
         output *to = txf_map_get(&by_path, record->topic);
@@ -169,7 +169,7 @@ static txf_status admit(txf_session *session, const txf_record *record, txf_erro
 
 /* It decides only for a step that commits at once, or in an ordered commit. */
 static txf_status commit(txf_session *session, txf_txn *txn, txf_error *error) {
-    return deliver(((file_session *)session)->resource, NULL, NULL, 0, &txn->staged[0], error);
+    return deliver(((file_session *)session)->resource, NULL, NULL, (txf_position){0}, &txn->staged[0], error);
 }
 
 static void close_session(txf_session *session) {
