@@ -17,3 +17,4 @@ macro(optional_library name header library only_with)
 endmacro()
 
 optional_library(CSV csv.h csv "^$")
+optional_library(XML libxml/parser.h xml2 "/message/xml_parse")

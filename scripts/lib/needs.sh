@@ -37,6 +37,7 @@ library sqlite       "SQLite 3.35 or newer"         libsqlite3-dev         libsq
 library curl         "libcurl 7.83 or newer"        libcurl4-openssl-dev   libcurl             libcurl 7.83
 library microhttpd   "libmicrohttpd"                libmicrohttpd-dev      libmicrohttpd       libmicrohttpd 0.9.73
 library xxhash       "xxHash"                       libxxhash-dev          xxhash              libxxhash 0.8
+library xml          "libxml2"                      libxml2-dev            libxml2-devel       libxml-2.0 2.9
 program csv          "libcsv"                       libcsv-dev             -
 program wrk          "wrk"                          wrk                    wrk
 library cmocka       "cmocka"                       libcmocka-dev          cmocka              cmocka

@@ -54,6 +54,18 @@ static const txf_option batch_options[] = {
     {0},
 };
 
+static const txf_option xml_options[] = {
+    {.key = "namespaces",
+     .type = TXF_OPTION_PAIRS,
+     .offset = offsetof(txf_flow, xml.namespaces),
+     .doc = "Prefixes and their URIs. A name in one of these has that prefix in paths, and any other has none."},
+    {.key = "arrays",
+     .type = TXF_OPTION_WORDS,
+     .offset = offsetof(txf_flow, xml.arrays),
+     .doc = "The names of elements that are read as an array even where there is only one."},
+    {0},
+};
+
 const txf_option txf_flow_options[] = {
     {.key = "input",
      .type = TXF_OPTION_NODE,
@@ -104,6 +116,7 @@ const txf_option txf_flow_options[] = {
      .most = 256,
      .doc = "Threads for each topic or route. Defaults to 2, or 1 on SQLite. Other inputs have one."},
     {.key = "batch", .type = TXF_OPTION_GROUP, .members = batch_options, .doc = "Limits on a shared commit."},
+    {.key = "xml", .type = TXF_OPTION_GROUP, .members = xml_options, .doc = "For `format: xml` and the `xml` helpers."},
     {0},
 };
 

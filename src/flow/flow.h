@@ -3,6 +3,7 @@
 #define TXF_FLOW_FLOW_H
 
 #include "listener/listener.h"
+#include "message/xml.h"
 
 /* A statement, or a topic. */
 typedef struct txf_use {
@@ -45,6 +46,7 @@ typedef struct txf_flow {
     struct txf_steps *steps;
     struct txf_steps *failure_steps; /* May be NULL. */
     txf_policy policy;
+    txf_xml_config xml;
 
     /* What its steps use. */
     txf_writes writes;

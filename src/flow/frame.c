@@ -15,7 +15,24 @@ txf_headers txf_frame_headers(txf_frame *frame) {
     return frame->headers;
 }
 
+void txf_frame_replace(txf_frame *frame, txf_bytes raw, txf_format format) {
+    frame->raw = raw;
+    frame->format = format;
+    frame->has_json = frame->is_part = false;
+}
+
+static txf_status take_xml(txf_frame *frame, txf_bytes raw, txf_error *error) {
+    txf_worker *worker = frame->worker;
+    TXF_RETURN_ON_ERROR(txf_xml_parse(&frame->xml, raw, &worker->flow->xml, frame->is_part, &worker->scratch, error));
+    frame->raw = raw;
+    frame->json = txf_xml_view(frame->xml);
+    frame->has_json = true;
+    return TXF_OK;
+}
+
 txf_status txf_frame_parse_body(txf_frame *frame, txf_error *error) {
+    if (!frame->has_json && frame->format == TXF_FORMAT_XML)
+        return take_xml(frame, frame->raw, error);
     if (!frame->has_json)
         TXF_RETURN_ON_ERROR(txf_json_parse(&frame->json, frame->raw, &frame->worker->scratch, error));
     frame->has_json = true;
@@ -104,7 +121,7 @@ static txf_status get_whole(txf_frame *frame, txf_root root, txf_arena *arena, t
 }
 
 txf_status txf_frame_get(txf_frame *frame, const txf_path *path, txf_arena *arena, txf_value *out, txf_error *error) {
-    if (path->root == TXF_ROOT_BODY && frame->raw.data && frame->worker->format != TXF_FORMAT_TEXT) {
+    if (path->root == TXF_ROOT_BODY && frame->raw.data && frame->format != TXF_FORMAT_TEXT) {
         TXF_RETURN_ON_ERROR(txf_frame_parse_body(frame, error));
         *out = descend(frame, txf_json_get(&frame->json, path->selectors, path->depth > 0, arena), path, arena);
         return TXF_OK;
@@ -125,9 +142,34 @@ txf_headers txf_headers_with(txf_headers headers, txf_bytes name, txf_value valu
     return value.kind == TXF_MISSING ? headers : txf_headers_append(headers, (txf_header){name, value.text}, arena);
 }
 
+/* What has been written is read at once, so that a step never leaves XML that is malformed. */
+static txf_status set_xml(txf_frame *frame, const txf_path *path, txf_value value, txf_error *error) {
+    txf_arena *scratch = &frame->worker->scratch;
+    txf_bytes raw;
+    if (frame->raw.data && txf_frame_parse_body(frame, error) == TXF_OK) {
+        TXF_RETURN_ON_ERROR(txf_xml_set(&raw, frame->xml, path->selectors, path->depth, value, scratch, error));
+        return raw.data == frame->raw.data ? TXF_OK : take_xml(frame, txf_arena_copy(frame->arena, raw), error);
+    }
+    if (frame->raw.data && path->depth)
+        return error->status;
+    txf_json empty = txf_json_open((txf_value){TXF_OBJECT, TXF_LITERAL("{}")}, scratch);
+    TXF_RETURN_ON_ERROR(txf_json_set(&raw, &empty, path->selectors, path->depth, value, scratch, error));
+    TXF_RETURN_ON_ERROR(txf_json_as_value(raw, scratch, &value, error));
+    TXF_RETURN_ON_ERROR(txf_xml_encode(&raw, value, &frame->worker->flow->xml, scratch, error));
+    txf_frame_replace(frame, txf_arena_copy(frame->arena, raw), TXF_FORMAT_XML);
+    return TXF_OK;
+}
+
 static txf_status set_body(txf_frame *frame, const txf_path *path, txf_value value, txf_error *error) {
-    bool is_text = frame->worker->format == TXF_FORMAT_TEXT;
+    bool is_text = frame->format == TXF_FORMAT_TEXT;
     bool is_bare = !frame->raw.data && frame->delivery->input->starts_empty;
+    if (frame->format == TXF_FORMAT_XML && (frame->raw.data || is_bare || !path->depth)) {
+        bool is_bytes = value.kind == TXF_MISSING || (value.kind == TXF_STRING && !frame->is_part);
+        if (path->depth || !is_bytes)
+            return set_xml(frame, path, value, error);
+        txf_frame_replace(frame, value.text, TXF_FORMAT_XML);
+        return TXF_OK;
+    }
     if (path->depth && !is_text && is_bare)
         frame->raw = TXF_LITERAL("{}");
     if (path->depth && (is_text || !frame->raw.data))
@@ -137,8 +179,7 @@ static txf_status set_body(txf_frame *frame, const txf_path *path, txf_value val
     txf_bytes raw = value.text;
     if (path->depth || (!is_text && value.kind != TXF_MISSING))
         TXF_RETURN_ON_ERROR(txf_json_set(&raw, &frame->json, path->selectors, path->depth, value, frame->arena, error));
-    frame->raw = raw;
-    frame->has_json = false;
+    txf_frame_replace(frame, raw, frame->format);
     return TXF_OK;
 }
 
@@ -178,8 +219,7 @@ txf_status txf_frame_set(txf_frame *frame, const txf_path *path, txf_value value
         return TXF_OK;
     default:
         TXF_CHECK(path->root == TXF_ROOT_RAW);
-        frame->raw = value.text;
-        frame->has_json = false;
+        txf_frame_replace(frame, value.text, frame->format);
         return TXF_OK;
     }
 }

@@ -57,7 +57,10 @@ typedef struct txf_frame {
     const txf_delivery *delivery;
     txf_bytes raw, key;
     txf_headers headers;
-    txf_json json;
+    txf_format format;  /* Of `raw`. */
+    txf_json json;      /* The body, or the view of `xml`. */
+    const txf_xml *xml; /* Goes with `json`. */
+    bool is_part;       /* `raw` is an element that `each` has taken out of a document. */
     txf_variable *variables;
     bool has_headers, has_json; /* They are read when first needed. */
     bool ended;                 /* The remaining steps are skipped. */
@@ -68,6 +71,9 @@ void txf_frame_restore(txf_frame *frame, const txf_frame *saved);
 
 txf_headers txf_frame_headers(txf_frame *frame);
 txf_status txf_frame_parse_body(txf_frame *frame, txf_error *error);
+
+/* Replaces the message's bytes, which must live as long as the transaction. */
+void txf_frame_replace(txf_frame *frame, txf_bytes raw, txf_format format);
 
 /* Indexes an object or array that lives as long as the message. */
 txf_json txf_frame_open(txf_frame *frame, txf_value container);

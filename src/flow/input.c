@@ -12,7 +12,7 @@ const txf_option txf_input_options[] = {
     {.key = "format",
      .type = TXF_OPTION_CHOICE,
      .offset = offsetof(input_config, format),
-     .choices = "json text csv",
+     .choices = "json text csv xml",
      .fallback = "json",
      .doc = "How `body` reads the message's bytes. `csv` is for `files`."},
     {0},
@@ -111,11 +111,15 @@ txf_status txf_load_input(txf_loader *loader, const txf_node *node, txf_error *e
     spec->format = (txf_format)common.format;
     source->place = node->place;
     if (spec->format == TXF_FORMAT_CSV && !spec->type->reads_csv)
-        return txf_refuse(error, txf_node_get(node, "format"), "Use json or text.",
+        return txf_refuse(error, txf_node_get(node, "format"), "Use json, text or xml.",
                           "only files can have the format csv");
     if (spec->type->reads_csv && !txf_node_get(node, "format") && strcasestr(spec->name, ".csv"))
         return txf_refuse(error, node, "Add format: csv, or format: text to read them line by line.",
                           "these look like CSV files, and the default format is json");
+    if (spec->type->reads_csv && !txf_node_get(node, "format") && strcasestr(spec->name, ".xml"))
+        return txf_refuse(error, node, "Add format: xml.", "these look like XML files, and the default format is json");
+    if (spec->format == TXF_FORMAT_XML && txf_xml_require(error))
+        return txf_error_place(error, txf_node_get(node, "format")->place);
     if (spec->type->validate && spec->type->validate(spec, error))
         return txf_error_place(error, node->place);
     TXF_RETURN_ON_ERROR(check_unshared(loader, node, spec, error));

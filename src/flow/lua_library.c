@@ -82,6 +82,46 @@ static int json_decode(lua_State *state) {
     return 1;
 }
 
+static const txf_xml_config *xml_config(lua_State *state) {
+    return &txf_lua_of(state)->frame->worker->flow->xml;
+}
+
+static int xml_encode(lua_State *state) {
+    luaL_checkany(state, 1);
+    txf_bytes text;
+    txf_lua_raise_if(state, txf_xml_encode(&text, txf_lua_to_value(state, 1), xml_config(state), txf_lua_scratch(state),
+                                           &txf_lua_of(state)->error));
+    lua_pushlstring(state, text.data, text.size);
+    return 1;
+}
+
+static int xml_decode(lua_State *state) {
+    txf_arena *scratch = txf_lua_scratch(state);
+    txf_bytes text;
+    text.data = luaL_checklstring(state, 1, &text.size);
+    const txf_xml *xml;
+    txf_lua_raise_if(state, txf_xml_parse(&xml, text, xml_config(state), false, scratch, &txf_lua_of(state)->error));
+    txf_lua_push_value(state, (txf_value){TXF_OBJECT, txf_xml_view(xml).text});
+    return 1;
+}
+
+static int xml_text(lua_State *state) {
+    lua_settop(state, 1);
+    if ((lua_istable(state, 1) || txf_lua_is_view(state, 1)) && lua_getfield(state, 1, "#text") == LUA_TNIL) {
+        if (txf_lua_to_value(state, 1).kind == TXF_ARRAY)
+            return luaL_error(state, "xml.text is given several elements");
+        lua_pushliteral(state, "");
+    }
+    return 1;
+}
+
+static int xml_list(lua_State *state) {
+    lua_settop(state, 1);
+    txf_kind kind = txf_lua_to_value(state, 1).kind;
+    lua_settop(state, kind != TXF_MISSING);
+    return kind == TXF_ARRAY ? 1 : helper_array(state);
+}
+
 /* Each of these three has Lua's own function as its upvalue. */
 static int exact_tostring(lua_State *state) {
     if (lua_type(state, 1) != LUA_TNUMBER || !isfinite(lua_tonumber(state, 1)))
@@ -181,6 +221,8 @@ void txf_lua_push_library(lua_State *state) {
                                        {"uuid", helper_uuid},
                                        {0}};
     static const luaL_Reg json[] = {{"encode", json_encode}, {"decode", json_decode}, {0}};
+    static const luaL_Reg xml[] = {
+        {"encode", xml_encode}, {"decode", xml_decode}, {"text", xml_text}, {"list", xml_list}, {0}};
     static const char *const basics[] = {"pairs", "ipairs", "select", "tonumber", "tostring", "type", "assert"};
     static const luaL_Reg wrappers[] = {
         {"tostring", exact_tostring}, {"tonumber", decimal_tonumber}, {"type", data_type}};
@@ -204,6 +246,9 @@ void txf_lua_push_library(lua_State *state) {
     luaL_newlib(state, json);
     txf_lua_freeze(state);
     lua_setfield(state, -2, "json");
+    luaL_newlib(state, xml);
+    txf_lua_freeze(state);
+    lua_setfield(state, -2, "xml");
     lua_pushcfunction(state, read_environment);
     txf_lua_freeze(state);
     lua_setfield(state, -2, "env");

@@ -5,7 +5,8 @@
 #include "flow/frame.h"
 
 #define TXF_LUA_GLOBALS                                                                                                \
-    "null has len array decimal now uuid json env string table math utf8 pairs ipairs select tonumber tostring type "  \
+    "null has len array decimal now uuid json xml env string table math utf8 pairs ipairs select tonumber tostring "   \
+    "type "                                                                                                            \
     "assert"
 
 txf_status txf_lua_check_syntax(const char *source, bool statements, txf_error *error);

@@ -42,7 +42,7 @@ txf_status txf_wrap_in_try(txf_loader *loader, const txf_node *owner, txf_steps 
 void txf_http_client_free(void *client);
 
 /* steps/reply.c. Evaluates a body and headers for HTTP, refusing a header that would break out of its line. */
-txf_status txf_http_content(txf_value body, const txf_expressions *edits, txf_frame *frame, txf_headers *out,
-                            txf_error *error);
+txf_status txf_http_content(txf_value body, bool is_xml, const txf_expressions *edits, txf_frame *frame,
+                            txf_headers *out, txf_error *error);
 
 #endif

@@ -74,11 +74,14 @@ static txf_status open_frame(txf_frame *frame, txf_worker *worker, txf_txn *txn,
                          .error = delivery->cause,
                          .delivery = delivery,
                          .raw = message->raw,
+                         .format = worker->format,
                          .key = message->key};
     if (!input->ops->decode)
         return TXF_OK;
     txf_status status = input->ops->decode(input, message, &frame->json, &worker->scratch, error);
     frame->has_json = status == TXF_OK && frame->json.text.data;
+    if (status == TXF_OK && input->ops->answer && frame->format == TXF_FORMAT_XML && frame->raw.data)
+        status = txf_frame_parse_body(frame, error); /* Its sender can still mend it. */
     return delivery->cause ? TXF_OK : status;
 }
 

@@ -73,7 +73,11 @@ static txf_status open_file(files *self, txf_sighting *sighting, txf_error *erro
     self->unreadable.status = TXF_OK;
     uint64_t size = (uint64_t)facts.st_size;
     const txf_csv_config *csv = self->spec.format == TXF_FORMAT_CSV ? &config_of(self)->csv : NULL;
-    txf_status status = txf_reader_open(&self->reader, dup(file), size, csv, error);
+    txf_status status = TXF_OK;
+    if (self->spec.format == TXF_FORMAT_XML)
+        txf_reader_open_whole(&self->reader, dup(file), size);
+    else
+        status = txf_reader_open(&self->reader, dup(file), size, csv, error);
     if (status == TXF_OK && self->spec.format == TXF_FORMAT_JSON)
         status = txf_reader_expect_json_lines(&self->reader, error);
     if (txf_fingerprint(file, size, self->fingerprint, error))
@@ -93,13 +97,14 @@ static txf_status open_file(files *self, txf_sighting *sighting, txf_error *erro
     return TXF_OK;
 }
 
-/* A file that has only grown is the same file. */
+/* A file that has only grown is the same file, unless it is one record. */
 static txf_status adopt(txf_input *input, txf_checkpoint *at, txf_error *error) {
     files *self = (files *)input;
     uint64_t old_size = strtoull(at->origin, NULL, 16);
     char old_part[TXF_IDENTITY_SIZE] = "";
     bool same = strcmp(at->origin, self->fingerprint) == 0;
-    if (!same && at->origin[0] && old_size < (uint64_t)self->current->facts.st_size && !(at->position.minor & FAILED))
+    if (!same && !self->reader.is_one_record && at->origin[0] && old_size < (uint64_t)self->current->facts.st_size &&
+        !(at->position.minor & FAILED))
         TXF_RETURN_ON_ERROR(txf_fingerprint(self->original, old_size, old_part, error));
     if (!same && (!at->origin[0] || strcmp(at->origin, old_part) != 0)) {
         if (at->origin[0] && at->position.minor < old_size && !config_of(self)->csv.encoding)
@@ -230,7 +235,7 @@ static txf_status next_part(txf_input *input, bool first, txf_message *part, int
 }
 
 static void before(txf_input *input, txf_txn *txn, const txf_message *message, bool failed) {
-    if (failed && !message->native)
+    if (failed && (!message->native || ((files *)input)->reader.is_one_record))
         txf_txn_move(txn, input->lanes)->position.minor = input->lanes->committed.position.minor | FAILED;
 }
 
@@ -398,7 +403,7 @@ static const txf_option options[] = {
 
 const txf_input_type txf_files_type = {
     .key = "files",
-    .doc = "A glob. Each line or row of the files that match is a message.",
+    .doc = "A glob. Each line or row of the files that match is a message, or with `format: xml` each file.",
     .options = options,
     .config_size = sizeof(files_config),
     .one_lane = true,

@@ -109,8 +109,20 @@ static txf_status read_record(txf_file_reader *reader, txf_file_record *out, txf
     return TXF_OK;
 }
 
+static txf_status read_whole(txf_file_reader *reader, txf_file_record *out, txf_error *error) {
+    *out = (txf_file_record){0};
+    if (reader->at.offset == reader->size)
+        return TXF_OK;
+    if (reader->size > TXF_LONGEST_RECORD)
+        return txf_fail_coded(error, TXF_INVALID, "too-large", "the file is larger than 16 MB");
+    while ((out->text = buffered_from(reader, 0)).size < (size_t)reader->facts.st_size)
+        TXF_RETURN_ON_ERROR(refill(reader, 0, error));
+    reader->at.offset = reader->size;
+    return TXF_OK;
+}
+
 txf_status txf_reader_next(txf_file_reader *reader, txf_file_record *out, txf_arena *arena, txf_error *error) {
-    TXF_RETURN_ON_ERROR(read_record(reader, out, error));
+    TXF_RETURN_ON_ERROR((reader->is_one_record ? read_whole : read_record)(reader, out, error));
     out->text = txf_arena_copy(arena, out->text);
     if (out->text.data && reader->csv)
         out->problem = txf_csv_body(reader->csv, out->text, &out->body, arena);
@@ -218,6 +230,12 @@ txf_status txf_reader_open(txf_file_reader *reader, int file, uint64_t size, con
     }
     reader->first = reader->at;
     return TXF_OK;
+}
+
+void txf_reader_open_whole(txf_file_reader *reader, int file, uint64_t size) {
+    *reader = (txf_file_reader){.file = file, .size = TXF_MAX(size, 1U), .is_one_record = true}; /* Even if empty. */
+    fstat(file, &reader->facts);
+    reader->facts.st_size = (off_t)size;
 }
 
 void txf_reader_close(txf_file_reader *reader) {

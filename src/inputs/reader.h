@@ -1,4 +1,4 @@
-/* Reads the records of one file: lines, or rows of CSV. */
+/* Reads the records of one file: lines, rows of CSV, or all of it as one. */
 #ifndef TXF_INPUTS_READER_H
 #define TXF_INPUTS_READER_H
 
@@ -25,7 +25,8 @@ typedef struct txf_file_reader {
     uint64_t size;
     struct stat facts; /* When it was opened. */
     bool changed;      /* Someone has written to it since, so no more of it is read. */
-    txf_csv *csv;      /* NULL for lines. */
+    bool is_one_record;
+    txf_csv *csv; /* NULL for lines. */
     txf_buffer buffer;
     uint64_t buffer_offset;
     txf_cursor at, first; /* `first` is after the header. */
@@ -35,6 +36,8 @@ typedef struct txf_file_reader {
  * TXF_INVALID means that none of the file can be read. The reader must be closed whatever the result. */
 txf_status txf_reader_open(txf_file_reader *reader, int file, uint64_t size, const txf_csv_config *csv,
                            txf_error *error);
+/* The same for a file that is one record, in any encoding. That record has no line. */
+void txf_reader_open_whole(txf_file_reader *reader, int file, uint64_t size);
 void txf_reader_close(txf_file_reader *reader);
 
 /* Refuses a file that starts as one indented document, some of whose lines would pass for values. */

@@ -16,7 +16,7 @@ static inline int txf_position_compare(txf_position a, txf_position b) {
     return (a.minor > b.minor) - (a.minor < b.minor);
 }
 
-typedef enum txf_format { TXF_FORMAT_JSON, TXF_FORMAT_TEXT, TXF_FORMAT_CSV } txf_format;
+typedef enum txf_format { TXF_FORMAT_JSON, TXF_FORMAT_TEXT, TXF_FORMAT_CSV, TXF_FORMAT_XML } txf_format;
 
 typedef struct txf_message {
     txf_bytes key, raw;

@@ -131,14 +131,15 @@ static struct curl_slist *list_headers(txf_headers headers, txf_arena *arena) {
 static txf_status prepare(const http_step *self, txf_frame *frame, CURL *client, call *out, txf_error *error) {
     static const char *const methods[] = {"POST", "GET", "PUT", "PATCH", "DELETE", "HEAD"};
     bool has_body = self->method == POST || self->method == PUT || self->method == PATCH;
-    txf_value body = {frame->worker->format == TXF_FORMAT_JSON ? TXF_OBJECT : TXF_STRING,
+    txf_value body = {frame->format == TXF_FORMAT_JSON ? TXF_OBJECT : TXF_STRING,
                       has_body ? frame->raw : TXF_NULL_BYTES};
     txf_bytes url;
     txf_headers headers;
     TXF_RETURN_ON_ERROR(txf_render(self->url, frame, TXF_AS_URL, &url, error));
     if (self->value)
         TXF_RETURN_ON_ERROR(txf_evaluate(self->value, frame, &body, error));
-    TXF_RETURN_ON_ERROR(txf_http_content(body, &self->headers, frame, &headers, error));
+    bool is_xml = frame->format == TXF_FORMAT_XML && !self->value;
+    TXF_RETURN_ON_ERROR(txf_http_content(body, is_xml, &self->headers, frame, &headers, error));
     out->headers = list_headers(headers, &frame->worker->scratch);
     curl_easy_reset(client);
     if (has_body || body.text.data) {

@@ -38,12 +38,13 @@ static txf_status check_header(txf_header header, txf_error *error) {
     return TXF_OK;
 }
 
-txf_status txf_http_content(txf_value body, const txf_expressions *edits, txf_frame *frame, txf_headers *out,
-                            txf_error *error) {
+txf_status txf_http_content(txf_value body, bool is_xml, const txf_expressions *edits, txf_frame *frame,
+                            txf_headers *out, txf_error *error) {
     *out = (txf_headers){0};
     TXF_RETURN_ON_ERROR(txf_merge_headers(edits, frame, out, error));
-    txf_header type = {TXF_LITERAL("Content-Type"),
-                       txf_bytes_of(body.kind == TXF_STRING ? "text/plain; charset=utf-8" : "application/json")};
+    txf_header type = {TXF_LITERAL("Content-Type"), txf_bytes_of(is_xml                    ? "application/xml"
+                                                                 : body.kind == TXF_STRING ? "text/plain; charset=utf-8"
+                                                                                           : "application/json")};
     bool needs_type = body.text.data;
     for (size_t i = 0; i < out->count; i++) {
         TXF_RETURN_ON_ERROR(check_header(out->items[i], error));
@@ -67,7 +68,7 @@ static txf_status run(const void *step, txf_frame *frame, txf_error *error) {
     if (self->value)
         TXF_RETURN_ON_ERROR(txf_evaluate(self->value, frame, &body, error));
     txf_reply reply = {.status = (int)self->status, .body = body.text};
-    TXF_RETURN_ON_ERROR(txf_http_content(body, &self->headers, frame, &reply.headers, error));
+    TXF_RETURN_ON_ERROR(txf_http_content(body, false, &self->headers, frame, &reply.headers, error));
     txf_txn_reply(frame->main, &reply);
     return TXF_OK;
 }
