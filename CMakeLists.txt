@@ -58,6 +58,9 @@ set_target_properties(objects PROPERTIES POSITION_INDEPENDENT_CODE ON)
 add_library(libtxflow STATIC $<TARGET_OBJECTS:objects>)
 set_target_properties(libtxflow PROPERTIES OUTPUT_NAME txflow-internal)
 target_link_libraries(libtxflow PUBLIC ${dependencies} Threads::Threads)
+# An XA resource manager that registers dynamically calls back into the program.
+set(export_xa_callbacks LINKER:--export-dynamic-symbol=ax_reg,--export-dynamic-symbol=ax_unreg)
+target_link_options(libtxflow INTERFACE ${export_xa_callbacks})
 
 add_executable(txflow ${cli_sources})
 target_link_libraries(txflow PRIVATE libtxflow)

@@ -26,7 +26,7 @@ set_target_properties(txflow shared PROPERTIES INSTALL_RPATH "${dependency_folde
 # So must those that they load: a program's own libpq would else bring the system's OpenSSL, too old for them.
 list(TRANSFORM dependency_folders PREPEND -Wl,--disable-new-dtags,-rpath, OUTPUT_VARIABLE program_rpath)
 target_link_options(shared INTERFACE ${program_rpath})
-target_link_options(static INTERFACE ${program_rpath})
+target_link_options(static INTERFACE ${program_rpath} ${export_xa_callbacks})
 foreach(folder IN LISTS dependency_folders)
   install(CODE "message(STATUS \"What is installed loads libraries from ${folder}, so keep that folder.\")")
 endforeach()
@@ -44,7 +44,7 @@ install(FILES ${PROJECT_BINARY_DIR}/txflow-config-version.cmake DESTINATION ${pa
 set(pc_folder ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
 file(RELATIVE_PATH pc_to_headers ${pc_folder} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 list(TRANSFORM dependencies REPLACE "^m$" -lm OUTPUT_VARIABLE pc_private)
-string(JOIN " " pc_private ${pc_private} -pthread)
+string(JOIN " " pc_private ${pc_private} -pthread -Wl,--export-dynamic-symbol=ax_reg,--export-dynamic-symbol=ax_unreg)
 string(JOIN " " pc_rpath ${program_rpath})
 configure_file(cmake/txflow.pc.in txflow.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/txflow.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -36,7 +36,7 @@ target_link_libraries(fakes PUBLIC libtxflow PkgConfig::CMOCKA)
 add_executable(test_sim sim/test_sim.c sim/audit.c sim/cluster.c sim/scenario.c)
 target_link_libraries(test_sim PRIVATE fakes)
 foreach(part topic_to_both topic_to_topic lane_to_topic lane_to_database poll_to_topic poll_to_database
-             random audit)
+             two_phase random audit)
   add_test(NAME sim/${part} COMMAND test_sim ${part}*)
   # With the default of 256 MB, most of the time would go on touching fresh memory.
   set_tests_properties(sim/${part} PROPERTIES ENVIRONMENT ASAN_OPTIONS=quarantine_size_mb=4)
@@ -49,7 +49,7 @@ add_test(NAME contract/fakes COMMAND test_contract)
 
 # system/programs.py runs them on real servers.
 add_custom_target(library-programs)
-foreach(name transactions listeners)
+foreach(name transactions listeners xa)
   file(GLOB sources CONFIGURE_DEPENDS library/${name}*.c)
   if(sources)
     add_executable(library_${name} ${sources})
@@ -57,3 +57,9 @@ foreach(name transactions listeners)
     add_dependencies(library-programs library_${name})
   endif()
 endforeach()
+
+target_link_libraries(library_xa PRIVATE db)
+add_library(berkeley-switch MODULE ../examples/c/berkeley/switch.c)
+target_link_libraries(berkeley-switch PRIVATE db)
+add_library(scripted-switch MODULE library/scripted_switch.c)
+add_dependencies(library-programs berkeley-switch scripted-switch)

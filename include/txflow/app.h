@@ -84,6 +84,17 @@ TXF_API txf_status txf_app_send(txf_app *app, const char *resource, const char *
 TXF_API txf_status txf_app_tail(txf_app *app, const char *resource, const char *topic, bool drain, FILE *out,
                                 txf_error *error);
 
+/** Writes each prepared branch with its age and decision, each unfinished decision and each heuristic outcome.
+ *  TXF_FAILED means that a resource could not be asked, so the list may lack something. */
+TXF_API txf_status txf_app_list_doubts(txf_app *app, bool json, FILE *out, txf_error *error);
+
+typedef enum txf_remedy { TXF_DOUBT_COMMIT, TXF_DOUBT_ROLLBACK, TXF_DOUBT_FORGET } txf_remedy;
+
+/** Ends a transaction's prepared branches, or forgets its heuristic outcomes, and writes what it did. It needs `force`
+ *  to go against the decision, to act without knowing it, or to forget a decision. */
+TXF_API txf_status txf_app_resolve_doubt(txf_app *app, txf_remedy remedy, const char *gid, bool force, FILE *out,
+                                         txf_error *error);
+
 /** Writes an error for a person, without the values that the file took from the environment. `app` may be NULL. */
 TXF_API void txf_app_print_error(const txf_app *app, const txf_error *error, FILE *out);
 

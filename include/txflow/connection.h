@@ -1,4 +1,5 @@
-/* For code that talks to libpq or SQLite itself. It must link the same copy of that library as txflow does. */
+/* For code that talks to libpq, SQLite or an XA resource manager itself. It must link the same copy of that library as
+ * txflow does. */
 #ifndef TXFLOW_CONNECTION_H
 #define TXFLOW_CONNECTION_H
 
@@ -14,6 +15,10 @@ struct sqlite3;
  *  SQLite, check each result. `database` is NULL for the only one. */
 TXF_API struct pg_conn *txf_borrow_postgres(txf_transaction *transaction, const char *database);
 TXF_API struct sqlite3 *txf_borrow_sqlite(txf_transaction *transaction, const char *database);
+
+/** Calls xa_open on this thread, for a manager whose handles must be made outside a transaction. A transaction or a
+ *  handler that uses the resource does so by itself. xa_close follows when the thread exits or frees the app. */
+TXF_API txf_status txf_app_open_xa(txf_app *app, const char *resource, txf_error *error);
 
 /** A row with Debezium's columns. */
 typedef struct txf_outbox_event {

@@ -39,6 +39,7 @@ library microhttpd   "libmicrohttpd"                libmicrohttpd-dev      libmi
 library xxhash       "xxHash"                       libxxhash-dev          xxhash              libxxhash 0.8
 library xml          "libxml2"                      libxml2-dev            libxml2-devel       libxml-2.0 2.9
 program csv          "libcsv"                       libcsv-dev             -
+program berkeley     "Berkeley DB 5.3"              libdb5.3-dev           libdb
 program wrk          "wrk"                          wrk                    wrk
 library cmocka       "cmocka"                       libcmocka-dev          cmocka              cmocka
 
@@ -71,6 +72,7 @@ is_present() {
     postgres) on_path initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ;;
     jdk) has_jdk ;;
     csv) has_header csv.h ;;
+    berkeley) has_header db.h ;;
     lua) has_module lua5.4 || has_module lua-5.4 || has_module 'lua >= 5.4' 'lua < 5.5' ;;
     *) if [[ -v MODULE[$1] ]]; then has_module "${MODULE[$1]} >= ${MINIMUM[$1]}"; else on_path "$1"; fi ;;
     esac

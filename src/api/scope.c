@@ -92,8 +92,14 @@ txf_status txf_scope_check(txf_transaction *scope) {
     txf_error error;
     txf_status status = scope->txn ? txf_txn_check_loans(scope->txn, NULL, &error) : TXF_OK;
     if (status == TXF_OK && txf_scope_is_overdue(scope))
-        status = txf_fail(&error, TXF_FAILED, "overdue");
+        status = txf_fail_timeout(&error);
     return txf_scope_keep(scope, status, &error);
+}
+
+txf_status txf_scope_enlist(txf_transaction *scope, txf_error *error) {
+    for (size_t i = 0; i < scope->uses->count; i++)
+        TXF_RETURN_ON_ERROR(txf_txn_enlist(scope->txn, scope->uses->items[i], error));
+    return TXF_OK;
 }
 
 txf_status txf_set_rollback_only(txf_transaction *transaction) {

@@ -54,6 +54,9 @@ txf_status txf_scope_keep(txf_transaction *scope, txf_status status, const txf_e
 txf_status txf_scope_refuse(txf_transaction *scope, const char *format, ...) TXF_PRINTF(2, 3);
 txf_status txf_scope_take_result(txf_transaction *scope, txf_status result); /* Of the program's function. */
 
+/* Joins this thread's work on the scope's XA resources to its transaction. */
+txf_status txf_scope_enlist(txf_transaction *scope, txf_error *error);
+
 /* In the order given. One may add others. */
 void txf_scope_do_duties(txf_transaction *scope);
 

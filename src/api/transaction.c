@@ -91,7 +91,12 @@ static txf_status open_own(txf_begun *handle, const txf_transaction_options *opt
     txn->deadline = deadline;
     /* The first needs each statement limited, and the second all errors known before the first commit. */
     txn->eager = options->timeout_ms || options->ordered || txf_plan_can_tear(txn->plan);
-    return TXF_OK;
+    txf_status status = txf_scope_enlist(scope, error);
+    if (status != TXF_OK) {
+        txf_txn_end(txn, status, error);
+        txf_pool_return(scope->app, pooled);
+    }
+    return status;
 }
 
 static txf_status open_inside(txf_begun *handle, txf_error *error) {

@@ -8,6 +8,7 @@
 #include "flow/sql_text.h"
 #include "resources/postgres/postgres.h"
 #include "resources/sqlite/sqlite.h"
+#include "resources/xa/xa.h"
 
 static txf_status at_once(txf_transaction *bare, const txf_resource *resource, txf_work *work, void *argument) {
     txf_error error;
@@ -163,4 +164,16 @@ struct pg_conn *txf_borrow_postgres(txf_transaction *transaction, const char *da
 
 struct sqlite3 *txf_borrow_sqlite(txf_transaction *transaction, const char *database) {
     return borrow(transaction, database, &txf_sqlite_type);
+}
+
+txf_status txf_app_open_xa(txf_app *app, const char *name, txf_error *error) {
+    error = error ? error : &(txf_error){};
+    txf_resource *resource = app && name ? txf_file_resource(&app->file, name) : NULL;
+    if (!resource || resource->type != &txf_xa_type)
+        return txf_fail_coded(error, TXF_INVALID, TXF_MISUSE, "the file has no xa resource named \"%s\"",
+                              name ? name : "");
+    txf_status status = txf_xa_open_here(resource, error);
+    if (status != TXF_OK)
+        txf_log_redact_error(&app->file.host.log, error);
+    return status;
 }

@@ -21,6 +21,8 @@ void txf_app_print_error(const txf_app *app, const txf_error *error, FILE *out) 
 
 txf_status txf_app_broker(txf_app *app, const char *name, const char *topic, txf_resource **out, txf_error *error) {
     *out = txf_file_resource(&app->file, name);
+    if (*out && (*out)->type->role == TXF_MANAGER)
+        return txf_fail(error, TXF_INVALID, "\"%s\" has no topics or queues that txflow can reach", name);
     if (*out)
         return txf_validate_topic(txf_bytes_of(topic), error);
     txf_nearest nearest = {.wanted = txf_bytes_of(name)};

@@ -1,6 +1,7 @@
 #include "app/recoverer.h"
 
 #include "store/recovery.h"
+#include "txn/two_phase.h"
 
 #define TICK (20 * TXF_MILLISECOND)
 #define REST TXF_SECOND

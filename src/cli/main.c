@@ -8,8 +8,19 @@
 
 enum { EXIT_USAGE = 2, PROCEED = -1 };
 
-static const cli_command *const commands[] = {&cli_init, &cli_run,    &cli_check,     &cli_setup, &cli_send,
-                                              &cli_tail, &cli_import, &cli_reference, NULL};
+static const cli_command *const commands[] = {&cli_init,
+                                              &cli_run,
+                                              &cli_check,
+                                              &cli_setup,
+                                              &cli_send,
+                                              &cli_tail,
+                                              &cli_in_doubt_list,
+                                              &cli_in_doubt_commit,
+                                              &cli_in_doubt_rollback,
+                                              &cli_in_doubt_forget,
+                                              &cli_import,
+                                              &cli_reference,
+                                              NULL};
 
 static txf_app *_Atomic stoppable; /* A signal handler has no other way to it. */
 
@@ -22,8 +33,9 @@ static void on_signal(int) {
 static void print_usage(const cli_command *only, FILE *out) {
     fputs("Usage:\n", out);
     for (const cli_command *const *each = commands; *each; each++)
-        if (!only || only == *each)
-            fprintf(out, "  txflow %s %s\n      %s\n", (*each)->name, (*each)->synopsis, (*each)->summary);
+        if (!only || strcmp(only->name, (*each)->name) == 0)
+            fprintf(out, "  txflow %s %s%s%s\n      %s\n", (*each)->name, (*each)->verb ? (*each)->verb : "",
+                    (*each)->verb ? " " : "", (*each)->synopsis, (*each)->summary);
     fputs("\nExit status: 0 fine, 1 failed while running, 2 bad usage or flow file.\n", out);
 }
 
@@ -34,15 +46,12 @@ static int refuse(const cli_command *command, const char *problem, const char *w
 }
 
 static int parse(const cli_command *command, int count, char **words, cli_arguments *out) {
-    static const struct option options[] = {{"flow", required_argument, NULL, 'f'},
-                                            {"drain", no_argument, NULL, 'd'},
-                                            {"connect", no_argument, NULL, 'c'},
-                                            {"json", no_argument, NULL, 'j'},
-                                            {"brokers", required_argument, NULL, 'b'},
-                                            {"offset", required_argument, NULL, 'o'},
-                                            {"print", no_argument, NULL, 'p'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"flow", required_argument, NULL, 'f'},    {"drain", no_argument, NULL, 'd'},
+        {"connect", no_argument, NULL, 'c'},       {"json", no_argument, NULL, 'j'},
+        {"brokers", required_argument, NULL, 'b'}, {"offset", required_argument, NULL, 'o'},
+        {"print", no_argument, NULL, 'p'},         {"force", no_argument, NULL, 'F'},
+        {"help", no_argument, NULL, 'h'},          {0}};
     opterr = 0;
     for (int option, index = 0; (option = getopt_long_only(count, words, ":", options, &index)) != -1;) {
         if (option == 'h') {
@@ -60,6 +69,7 @@ static int parse(const cli_command *command, int count, char **words, cli_argume
         out->drain |= option == 'd';
         out->connect |= option == 'c';
         out->json |= option == 'j';
+        out->force |= option == 'F';
         out->print |= option == 'p';
     }
     if (command->has_no_file ? count - optind > command->operands : count - optind != 1 + command->operands)
@@ -112,8 +122,19 @@ int main(int count, char **words) {
         command++;
     if (!*command)
         return refuse(NULL, "unknown command ", words[1]);
+    const cli_command *first = *command;
+    while (first->verb && *command &&
+           (strcmp((*command)->name, words[1]) != 0 || count < 3 || strcmp((*command)->verb, words[2]) != 0))
+        command++;
+    if (!*command && count > 2 && strcmp(words[2], "--help") == 0) {
+        print_usage(first, stdout);
+        return EXIT_SUCCESS;
+    }
+    if (!*command)
+        return refuse(first, "one of these words must follow ", first->name);
+    int name_words = first->verb ? 2 : 1;
     const char *flows[count];
     cli_arguments arguments = {.flows = flows};
-    int result = parse(*command, count - 1, words + 1, &arguments);
+    int result = parse(*command, count - name_words, words + name_words, &arguments);
     return result == PROCEED ? execute(*command, &arguments) : result;
 }

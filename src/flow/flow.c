@@ -144,7 +144,7 @@ static txf_status load_order(txf_loader *loader, const txf_node *list, txf_commi
     for (size_t i = 0; i < list->count; i++) {
         txf_node owner = {.kind = TXF_NODE_MAP, .place = list->items[i]->place, .items = &list->items[i], .count = 1};
         owner.keys = &(const txf_node *){&(txf_node){.text = "resource"}};
-        TXF_RETURN_ON_ERROR(txf_load_resource(loader, &owner, TXF_NEED_QUEUES, &order[i], error));
+        TXF_RETURN_ON_ERROR(txf_load_resource(loader, &owner, TXF_NEED_ANY, &order[i], error));
     }
     rules->order = order;
     rules->order_count = list->count;

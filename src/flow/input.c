@@ -31,11 +31,9 @@ static const txf_input_type *find_among(const txf_input_type *const *types, cons
 /* A position is kept where the flow writes, so that the two commit together. */
 static txf_status find_database(txf_loader *loader, const txf_node *node, txf_resource **out, txf_error *error) {
     const txf_writes *writes = &loader->flow->writes;
-    for (size_t i = 0; i < writes->count && !txf_node_get(node, "resource"); i++) {
-        *out = writes->items[i].resource;
-        if ((*out)->type->role == TXF_DATABASE)
-            return TXF_OK;
-    }
+    *out = txf_plan_choose_database(&(txf_needs){.writes = writes->items, .write_count = writes->count});
+    if (*out && !txf_node_get(node, "resource"))
+        return TXF_OK;
     return txf_load_resource(loader, node, TXF_NEED_DATABASE, out, error);
 }
 

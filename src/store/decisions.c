@@ -35,8 +35,7 @@ txf_status txf_decision_drop(txf_db *db, const txf_statement *statement, const c
     return run(db, statement, (txf_bytes[]){txf_bytes_of(gid)}, error);
 }
 
-txf_status txf_heuristic_store(txf_db *db, const txf_log *log, const txf_heuristic *heuristic, txf_error *error) {
-    txf_heuristic_report(log, heuristic);
+txf_status txf_heuristic_store(txf_db *db, const txf_heuristic *heuristic, txf_error *error) {
     txf_bytes row[] = {txf_bytes_of(heuristic->gid), txf_bytes_of(heuristic->resource),
                        txf_bytes_of(heuristic->decision), txf_bytes_of(heuristic->outcome)};
     return run(db, &db->dialect->insert_heuristic, row, error);
@@ -45,11 +44,4 @@ txf_status txf_heuristic_store(txf_db *db, const txf_log *log, const txf_heurist
 txf_heuristic txf_heuristic_at(const txf_rows *rows, size_t row) {
     return (txf_heuristic){txf_cell(rows, row, 0).data, txf_cell(rows, row, 1).data, txf_cell(rows, row, 2).data,
                            txf_cell(rows, row, 3).data};
-}
-
-void txf_heuristic_report(const txf_log *log, const txf_heuristic *heuristic) {
-    txf_log_write(log, TXF_LOG_ERROR, heuristic->resource,
-                  "heuristic outcome of transaction %s: the decision was %s, and the branch's outcome is \"%s\". "
-                  "Check the data, and then run txflow in-doubt forget",
-                  heuristic->gid, heuristic->decision, heuristic->outcome);
 }

@@ -16,8 +16,7 @@ txf_status txf_decision_probe(txf_db *db, txf_host *host, const char *gid, txf_t
 /* Runs `drop_decision` or `drop_heuristics`. */
 txf_status txf_decision_drop(txf_db *db, const txf_statement *statement, const char *gid, txf_error *error);
 
-txf_status txf_heuristic_store(txf_db *db, const txf_log *log, const txf_heuristic *heuristic, txf_error *error);
+txf_status txf_heuristic_store(txf_db *db, const txf_heuristic *heuristic, txf_error *error);
 txf_heuristic txf_heuristic_at(const txf_rows *rows, size_t row);
-void txf_heuristic_report(const txf_log *log, const txf_heuristic *heuristic);
 
 #endif

@@ -65,8 +65,7 @@ static void conclude(txf_session *session, txf_txn *txn) {
 }
 
 static txf_status note(txf_session *session, const txf_heuristic *heuristic, txf_error *error) {
-    txf_ledger *self = (txf_ledger *)session;
-    return txf_heuristic_store(self->db, &self->resource->host->log, heuristic, error);
+    return txf_heuristic_store(((txf_ledger *)session)->db, heuristic, error);
 }
 
 const txf_decider_ops txf_ledger_decider_ops = {

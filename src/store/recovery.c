@@ -4,8 +4,6 @@
 #include "store/ledger.h"
 #include "txn/two_phase.h"
 
-/* A live transaction is prepared for far less than this, so it is left to its owner. */
-#define GRACE (200 * TXF_MILLISECOND)
 #define CLAIMS_PATIENCE (100 * TXF_MILLISECOND)
 
 typedef struct pass {
@@ -94,7 +92,7 @@ static void remember_all(pass *self) {
     }
 }
 
-static const char *flow_of_decision(const txf_party *decider, const char *gid) {
+const char *txf_party_decision_for(const txf_party *decider, const char *gid) {
     for (size_t row = 0; row < decider->decisions.count; row++)
         if (txf_bytes_is(txf_cell(&decider->decisions, row, TXF_DECISION_GID), gid))
             return txf_cell(&decider->decisions, row, TXF_DECISION_FLOW).data;
@@ -107,7 +105,7 @@ static bool settle_branch(pass *self, const txf_party *holder, const txf_xid *xi
     txf_party *decider = txf_parties_decider_of(self->parties, xid->gid); /* R1 */
     if (!decider || !txf_map_get(&self->earlier, txf_bytes_of(xid->gid)))
         return false;
-    const char *flow = flow_of_decision(decider, xid->gid);
+    const char *flow = txf_party_decision_for(decider, xid->gid);
     txf_decision decision = flow ? TXF_DECIDED_COMMIT : TXF_UNDECIDED;
     txf_error error;
     if (!flow && txf_decision_probe(txf_party_db(decider), host, xid->gid,
@@ -126,7 +124,7 @@ static bool settle_branch(pass *self, const txf_party *holder, const txf_xid *xi
     if (!ending.absent && !ending.heuristic)
         txf_log_write(&host->log, TXF_LOG_INFO, holder->resource->name, "%s transaction %s, as \"%s\" decided",
                       ending.commit ? "committed" : "rolled back", xid->gid, decider->resource->name);
-    return true;
+    return !ending.absent; /* Only the next scan can confirm that. */
 }
 
 static txf_bytes take_until(txf_bytes *text, char separator) {
@@ -146,11 +144,12 @@ static txf_status check_branch(pass *self, const txf_party *decider, const char 
         const txf_party *party = &self->parties->all.items[i];
         txf_session *session = party->session;
         *ended = !party->trouble.status && txf_bytes_is(identity, session->identity); /* R3 */
-        txf_heuristic heuristic = {gid, party->resource->name, "commit"};
+        txf_ending ending = {.commit = true};
+        txf_xid xid = {};
+        snprintf(xid.gid, sizeof xid.gid, "%s", gid);
         if (*ended && branch.size && session->branch->audit)
-            TXF_RETURN_ON_ERROR(session->branch->audit(session, branch, &heuristic.outcome, error));
-        if (heuristic.outcome)
-            TXF_RETURN_ON_ERROR(decider->session->decides->note(decider->session, &heuristic, error));
+            TXF_RETURN_ON_ERROR(session->branch->audit(session, branch, &ending.heuristic, error));
+        TXF_RETURN_ON_ERROR(txf_note_ending(decider->session, party->resource, session, &xid, &ending, error));
     }
     return TXF_OK;
 }
@@ -192,14 +191,14 @@ static txf_status recover(txf_parties *parties, const char *flow, txf_error *err
             keep_error(&self, &parties->all.items[i].trouble);
     if (self.earlier.count) {
         txf_host *host = parties->all.items->resource->host;
-        host->sleep(GRACE);
+        host->sleep(TXF_RECOVERY_GRACE);
         txf_parties_survey(parties);
         settle_all(&self);
     }
     txf_map_free(&self.earlier);
     txf_map_free(&self.lingering);
     txf_arena_free(&self.arena);
-    return error->status ? txf_error_reclass(error, TXF_OUTAGE) : TXF_OK;
+    return error->status && error->status != TXF_STOP ? txf_error_reclass(error, TXF_OUTAGE) : error->status;
 }
 
 txf_status txf_recover(txf_parties *parties, txf_error *error) {

@@ -34,6 +34,7 @@ void txf_parties_survey(txf_parties *parties);
 
 txf_db *txf_party_db(const txf_party *party); /* NULL if it cannot decide, or is in trouble. */
 txf_party *txf_parties_decider_of(const txf_parties *parties, const char *gid); /* NULL if none is at hand. */
+const char *txf_party_decision_for(const txf_party *decider, const char *gid); /* Its flow, or NULL if none was seen. */
 
 /* Surveys, and settles what has stayed in doubt for a moment. It does all that it can, and gives the first error. */
 txf_status txf_recover(txf_parties *parties, txf_error *error);

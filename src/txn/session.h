@@ -84,6 +84,9 @@ typedef struct txf_session_ops {
     /* Begins the transaction, and gives the driver's own handle. See txf_db_ops. */
     txf_status (*lend)(txf_session *session, struct txf_txn *txn, void **handle, txf_error *error);
     txf_status (*check_loan)(txf_session *session, bool ends, txf_error *error);
+
+    /* A manager's. From now until the transaction ends, this thread's work on it is a part of that. */
+    txf_status (*enlist)(txf_session *session, struct txf_txn *txn, txf_error *error);
 } txf_session_ops;
 
 struct txf_session {

@@ -54,14 +54,28 @@ txf_status txf_prepare_branches(txf_txn *txn, txf_txn **committer, txf_error *er
     return TXF_OK;
 }
 
-txf_status txf_end_branch(txf_session *decider, const txf_resource *resource, txf_session *branch, const txf_xid *xid,
-                          txf_ending *ending, txf_error *error) {
-    TXF_RETURN_ON_ERROR(branch->branch->finish(branch, xid, ending, error));
+void txf_heuristic_report(const txf_log *log, const txf_heuristic *heuristic) {
+    txf_log_write(log, TXF_LOG_ERROR, heuristic->resource,
+                  "heuristic outcome of transaction %s: the decision was %s, and the branch's outcome is \"%s\". "
+                  "Check the data, and then run txflow in-doubt forget",
+                  heuristic->gid, heuristic->decision, heuristic->outcome);
+}
+
+txf_status txf_note_ending(txf_session *decider, const txf_resource *resource, txf_session *branch, const txf_xid *xid,
+                           const txf_ending *ending, txf_error *error) {
     if (!ending->heuristic)
         return TXF_OK;
     txf_heuristic heuristic = {xid->gid, resource->name, ending->commit ? "commit" : "rollback", ending->heuristic};
-    TXF_RETURN_ON_ERROR(decider->decides->note(decider, &heuristic, error));
+    txf_heuristic_report(&resource->host->log, &heuristic);
+    if (decider)
+        TXF_RETURN_ON_ERROR(decider->decides->note(decider, &heuristic, error));
     return ending->remembered ? branch->branch->forget(branch, xid, error) : TXF_OK;
+}
+
+txf_status txf_end_branch(txf_session *decider, const txf_resource *resource, txf_session *branch, const txf_xid *xid,
+                          txf_ending *ending, txf_error *error) {
+    TXF_RETURN_ON_ERROR(branch->branch->finish(branch, xid, ending, error));
+    return txf_note_ending(decider, resource, branch, xid, ending, error);
 }
 
 static void warn(const txf_txn *member, const txf_error *error, const char *what) {

@@ -10,13 +10,21 @@
 
 #include "txn/txn.h"
 
+/* Recovery leaves a branch to its owner for at least this long. */
+#define TXF_RECOVERY_GRACE (200 * TXF_MILLISECOND)
+
 /* Sets *committer to the one whose commit is the commit point: a branch if nothing else has written. */
 txf_status txf_prepare_branches(txf_txn *txn, txf_txn **committer, txf_error *error);
 
 /* Ends the branches as `outcome` says. What it cannot do is left to recovery, and sets `txn->unsettled`. */
 void txf_finish_branches(txf_txn *txn, const txf_txn *committer, txf_status outcome);
 
-/* Ends one prepared branch. A heuristic outcome is stored before the resource is told to forget it. */
+/* Stores a heuristic outcome, and then tells the resource to forget it. With no decider it is only logged. */
+txf_status txf_note_ending(txf_session *decider, const txf_resource *resource, txf_session *branch, const txf_xid *xid,
+                           const txf_ending *ending, txf_error *error);
+void txf_heuristic_report(const txf_log *log, const txf_heuristic *heuristic);
+
+/* Ends one prepared branch, and notes how. */
 txf_status txf_end_branch(txf_session *decider, const txf_resource *resource, txf_session *branch, const txf_xid *xid,
                           txf_ending *ending, txf_error *error);
 

@@ -150,6 +150,13 @@ txf_txn *txf_txn_on(txf_txn *txn, const txf_resource *resource) {
     return found;
 }
 
+txf_status txf_txn_enlist(txf_txn *txn, const txf_resource *resource, txf_error *error) {
+    if (resource->type->role != TXF_MANAGER)
+        return TXF_OK;
+    txf_txn *part = txf_txn_on(txn, resource);
+    return part->decider->ops->enlist(part->decider, part, error);
+}
+
 txf_status txf_txn_call(txf_txn *txn, txf_call call, txf_error *error) {
     call.message = txn->message;
     txn->decider->ops->sql(txn->decider, &call);

@@ -89,6 +89,9 @@ txf_checkpoint *txf_txn_move(txf_txn *txn, txf_lane *lane);
 /* The transaction that does the work on a resource: one of the parts, or this one. */
 txf_txn *txf_txn_on(txf_txn *txn, const txf_resource *resource);
 
+/* To be called before a program's own code may work on the resource. */
+txf_status txf_txn_enlist(txf_txn *txn, const txf_resource *resource, txf_error *error);
+
 /* What these are given must live until the transaction ends. A call that wants its rows is run at once. */
 txf_status txf_txn_call(txf_txn *txn, txf_call call, txf_error *error);
 txf_status txf_txn_sql(txf_txn *txn, const txf_statement *statement, const txf_bytes *arguments, txf_error *error);

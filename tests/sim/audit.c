@@ -6,7 +6,7 @@ enum { DEATHS_THAT_CONVICT = 3 };
 
 /* For each lane, in order, with a space after each item. */
 typedef struct outcome {
-    const char *rows[FAKE_LANES], *output[FAKE_LANES], *dead_letters[FAKE_LANES];
+    const char *rows[FAKE_LANES], *branch_rows[FAKE_LANES], *output[FAKE_LANES], *dead_letters[FAKE_LANES];
 } outcome;
 
 typedef struct audit {
@@ -36,14 +36,24 @@ static void observe_database(audit *self) {
             add(self, self->found.rows, row->value, "", TXF_NULL_BYTES);
         if (row->key.table == TABLE_DEAD_LETTER)
             add(self, self->found.dead_letters, row->value, "!", row->note);
+        if (row->key.table == TABLE_DECISION && !row->deleted)
+            txf_buffer_add_text(self->violations, "a decision has been left\n");
         /* A trim leaves one row, emptied. */
         if (row->key.table == TABLE_JOURNAL && !row->deleted && (++journal_rows > 1 || row->value.data))
             txf_buffer_printf(self->violations, "row %d is still in the journal\n", (int)row->key.seq);
     }
 }
 
-static void check_row_came_first(audit *self, const fake_record *record) {
-    const fake_rows *rows = &self->world->tables.rows;
+static void observe_branch(audit *self) {
+    const fake_tables *tables = &self->world->branch_tables;
+    for (size_t i = 0; i < tables->rows.count; i++)
+        add(self, self->found.branch_rows, tables->rows.items[i]->value, "", TXF_NULL_BYTES);
+    for (size_t i = 0; i < tables->backends.count; i++)
+        if (tables->backends.items[i]->prepared_as.gid[0])
+            txf_buffer_add_text(self->violations, "a branch is still prepared\n");
+}
+
+static void check_row_came_first(audit *self, const fake_rows *rows, const fake_record *record) {
     for (size_t i = 0; i < rows->count; i++) {
         const fake_row *row = rows->items[i];
         if (row->key.table == TABLE_USER && txf_bytes_equal(row->value, record->value) &&
@@ -59,7 +69,8 @@ static void observe_broker(audit *self) {
             add(self, self->found.output, record->value, "", TXF_NULL_BYTES);
         else
             add(self, self->found.dead_letters, record->value, "!", record->code);
-        check_row_came_first(self, record);
+        check_row_came_first(self, &self->world->tables.rows, record);
+        check_row_came_first(self, &self->world->branch_tables.rows, record);
     }
 }
 
@@ -140,10 +151,13 @@ static void compare(audit *self, const char *what, const char *found, const char
 void sim_audit(sim_world *world, const sim_scenario *scenario, txf_buffer *violations) {
     audit self = {.world = world, .scenario = scenario, .violations = violations};
     observe_database(&self);
+    observe_branch(&self);
     observe_broker(&self);
     expect(&self);
     for (size_t lane = 0; lane < FAKE_LANES; lane++) {
         compare(&self, "rows", self.found.rows[lane], self.expected.rows[lane]);
+        if (scenario->shape->to_branch)
+            compare(&self, "the branch's rows", self.found.branch_rows[lane], self.expected.rows[lane]);
         compare(&self, "output", self.found.output[lane], self.expected.output[lane]);
         compare(&self, "dead letters", self.found.dead_letters[lane], self.expected.dead_letters[lane]);
     }

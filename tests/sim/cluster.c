@@ -5,6 +5,7 @@
 #include "listener/publisher.h"
 #include "random.h"
 #include "store/journal.h"
+#include "store/recovery.h"
 
 #define ROUND_TAKES (100 * TXF_MILLISECOND)
 #define FREEZE_TAKES (10 * TXF_SECOND) /* Longer than a lease, and than a group member's session. */
@@ -22,7 +23,8 @@ typedef struct instance {
     sim_handler_context context;
     txf_plan plan, publisher_plan;
     pthread_rwlock_t gate;
-    thread worker, publisher;
+    thread worker, publisher, recoverer;
+    txf_parties parties; /* The recoverer's, which has no listener. */
     bool frozen;
 } instance;
 
@@ -43,8 +45,13 @@ static void start_thread(thread *started, const txf_listener_setup *setup) {
 static txf_input *plan_flow(instance *self, const sim_shape *shape) {
     sim_process *process = &self->process;
     txf_resource *source = shape->from_topic ? &process->broker : &process->database;
-    txf_write writes[] = {{shape->to_database ? &process->database : &process->broker}, {&process->broker}};
-    txf_needs needs = {"flow", source, writes, shape->to_topic ? 2 : 1, true};
+    txf_write writes[3] = {{shape->to_database ? &process->database : &process->broker}, {&process->broker}};
+    txf_needs needs = {"flow", source, writes, shape->to_topic ? 2 : 1, true, .arena = &process->world->arena};
+    if (shape->to_branch) {
+        writes[needs.write_count++].resource = &process->branch;
+        txf_parties_add(&self->parties, &process->database);
+        txf_parties_add(&self->parties, &process->branch);
+    }
     txf_error error;
     txf_status status = txf_plan_make(&self->plan, &needs, &error);
     TXF_CHECK(status == TXF_OK);
@@ -94,6 +101,14 @@ static void take_turn(cluster *self, instance *owner, thread *runner) {
     }
 }
 
+static void recover(cluster *self, instance *owner) {
+    txf_error ignored; /* The next turn tries again. */
+    owner->recoverer.in_turn = true;
+    txf_recover(&owner->parties, &ignored);
+    owner->recoverer.in_turn = false;
+    owner->recoverer.wake_at = self->world.now + FEW_ROUNDS * ROUND_TAKES;
+}
+
 static bool has_reached_goal(const thread *runner) {
     return !runner->listener || (runner->status->goal && runner->status->reached == runner->status->goal);
 }
@@ -120,6 +135,7 @@ static void end_instance(cluster *self, size_t place) {
         txf_listener_free(ended->publisher.listener);
         txf_journal_free(ended->plan.sinks[0].journal);
     }
+    txf_parties_free(&ended->parties);
     pthread_rwlock_destroy(&ended->gate);
     free(ended);
 }
@@ -132,7 +148,11 @@ static void offer_turn(cluster *self, size_t place, bool to_publisher) {
     bool skips = self->scenario->seed && random_below(&self->world.random, 3) == 0;
     if (runner->listener && !runner->in_turn && !owner->process.dead && runner->wake_at <= self->world.now && !skips)
         take_turn(self, owner, runner);
-    if ((owner->process.dead || owner->process.host.stopping) && !owner->worker.in_turn && !owner->publisher.in_turn) {
+    if (!to_publisher && owner->parties.all.count && !owner->recoverer.in_turn && !owner->process.dead &&
+        owner->recoverer.wake_at <= self->world.now)
+        recover(self, owner);
+    if ((owner->process.dead || owner->process.host.stopping) && !owner->recoverer.in_turn && !owner->worker.in_turn &&
+        !owner->publisher.in_turn) {
         end_instance(self, place);
         start_instance(self);
     }

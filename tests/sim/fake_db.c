@@ -94,7 +94,7 @@ static txf_status run(txf_db *base, const txf_call *calls, size_t count, bool, t
 static txf_status script(txf_db *base, const char *sql, txf_error *error) {
     fake_db *db = (fake_db *)base;
     sim_fate fate = sim_call(db->resource, sql);
-    db->backend->world->tables.created |= sim_takes_effect(fate);
+    db->backend->tables->created |= sim_takes_effect(fate);
     return fate == FATE_ANSWERED ? TXF_OK : lose_connection(db, error);
 }
 
@@ -107,13 +107,66 @@ static void close_db(txf_db *base) {
     free(base);
 }
 
+static txf_status answer(fake_db *db, sim_fate fate, txf_status status, txf_error *error) {
+    return fate == FATE_ANSWERED && !db->backend->ended ? status : lose_connection(db, error);
+}
+
+static sim_fate arrive(fake_db *db, const char *name) {
+    sim_fate fate = db->base.broken ? FATE_FAILED : sim_call(db->resource, name);
+    return db->backend->ended ? FATE_FAILED : fate;
+}
+
+static txf_status prepare(txf_db *base, txf_error *error) {
+    fake_db *db = (fake_db *)base;
+    sim_fate fate = arrive(db, "PREPARE");
+    txf_status status = sim_takes_effect(fate) ? check_deferred_constraint(db->backend, error) : TXF_OUTAGE;
+    if (status == TXF_OK) {
+        fake_backend *prepared = fake_backend_start(db->backend->world, db->backend->tables);
+        prepared->prepared_as = *base->xid;
+        prepared->writes = db->backend->writes;
+        db->backend->writes = (fake_rows){};
+        db->in_transaction = false;
+    }
+    return answer(db, fate, status, error);
+}
+
+static txf_status scan(txf_db *base, txf_xids *prepared, txf_error *error) {
+    fake_db *db = (fake_db *)base;
+    TXF_RETURN_ON_ERROR(answer(db, arrive(db, "scan"), TXF_OK, error));
+    for (size_t i = 0; i < db->backend->tables->backends.count; i++) {
+        const txf_xid *xid = &db->backend->tables->backends.items[i]->prepared_as;
+        txf_xids_add(prepared, txf_bytes_of(xid->gid), txf_bytes_of(xid->qualifier));
+    }
+    return TXF_OK;
+}
+
+static txf_status finish(txf_db *base, const txf_xid *xid, txf_ending *ending, txf_error *error) {
+    fake_db *db = (fake_db *)base;
+    sim_fate fate = arrive(db, ending->commit ? "COMMIT PREPARED" : "ROLLBACK PREPARED");
+    ending->absent = true;
+    for (size_t i = 0; i < db->backend->tables->backends.count && sim_takes_effect(fate); i++) {
+        fake_backend *prepared = db->backend->tables->backends.items[i];
+        if (strcmp(prepared->prepared_as.gid, xid->gid) != 0)
+            continue;
+        if (ending->commit)
+            fake_backend_commit(prepared);
+        fake_backend_end(prepared);
+        prepared->prepared_as = (txf_xid){};
+        ending->absent = false;
+    }
+    return answer(db, fate, TXF_OK, error);
+}
+
 static txf_status connect(txf_db **out, txf_resource *resource, txf_error *error) {
     static const txf_db_ops ops = {.run = run, .script = script, .rollback = rollback, .list = list, .close = close_db};
+    static const txf_db_two_phase two_phase = {.prepare = prepare, .scan = scan, .finish = finish};
+    sim_process *process = sim_process_of(resource);
+    fake_tables *tables = resource == &process->branch ? &process->world->branch_tables : &process->world->tables;
     TXF_RETURN_ON_ERROR(sim_ask(resource, "connect to the database", error));
     fake_db *db = txf_alloc(sizeof *db);
-    *db = (fake_db){.base = {.ops = &ops, .dialect = &fake_dialect},
+    *db = (fake_db){.base = {.ops = &ops, .dialect = &fake_dialect, .two_phase = &two_phase},
                     .resource = resource,
-                    .backend = fake_backend_start(sim_process_of(resource)->world)};
+                    .backend = fake_backend_start(process->world, tables)};
     *out = &db->base;
     return TXF_OK;
 }
@@ -122,6 +175,7 @@ const txf_resource_type fake_db_type = {
     .name = "fake database",
     .role = TXF_DATABASE,
     .inputs = {&fake_outbox_type},
+    .prepares = true,
     .open_session = txf_ledger_open,
     .dialect = &fake_dialect,
     .connect = connect,

@@ -23,6 +23,9 @@ const txf_dialect fake_dialect = {
     .find_journal = {"find_journal", "ttt"},
     .trim_journal = {"trim_journal", "ttt"},
     .journal_depth = {"journal_depth", "t"},
+    .insert_decision = {"insert_decision", "ttt"},
+    .read_decisions = {"read_decisions", ""},
+    .drop_decision = {"drop_decision", "t"},
     .take_lease = {"take_lease", "ttt"},
     .drop_lease = {"drop_lease", "tt"},
     .poll = &fake_poll_dialect,
@@ -34,12 +37,13 @@ const txf_statement fake_read_bookmark = {"read_bookmark", "t"};
 const txf_statement fake_write_bookmark = {"write_bookmark", "tttt"};
 
 static void has_tables(const query *q) {
-    if (q->world->tables.created)
+    if (q->backend->tables->created)
         GIVE(q, cell(q, 1));
 }
 
 static void read_schema(const query *q) {
-    GIVE(q, cell(q, TXF_SCHEMA_VERSION), TXF_LITERAL("fake-database"));
+    GIVE(q, cell(q, TXF_SCHEMA_VERSION),
+         txf_bytes_of(q->backend->tables == &q->world->tables ? "fake-database" : "fake-branch"));
 }
 
 /* Turns only keep deadlocks from recurring. */
@@ -156,6 +160,28 @@ static void journal_depth(const query *q) {
         GIVE(q, sink, cell(q, count), cell(q, bytes));
 }
 
+static void insert_decision(const query *q) {
+    fake_key key = {TABLE_DECISION, q->arguments[0]};
+    bool is_probe = q->arguments[1].size == 0;
+    if (is_probe && q->world->missing_fence == FENCE_DECISION && !fake_read(q->backend, key))
+        return;
+    fake_row *row = insert(q, key);
+    row->value = stored(q, 1);
+    row->note = stored(q, 2);
+}
+
+static void read_decisions(const query *q) {
+    for (size_t i = 0; i < q->backend->tables->rows.count; i++) {
+        const fake_row *row = q->backend->tables->rows.items[i];
+        if (row->key.table == TABLE_DECISION && !row->deleted)
+            GIVE(q, row->key.name, row->value, row->note);
+    }
+}
+
+static void drop_decision(const query *q) {
+    fake_lock(q->backend, (fake_key){TABLE_DECISION, q->arguments[0]})->deleted = true;
+}
+
 static void take_lease(const query *q) {
     fake_key key = {TABLE_LEASE, q->arguments[0]};
     const fake_row *seen = fake_read(q->backend, key);
@@ -216,6 +242,9 @@ static const struct meaning {
     {&fake_dialect.find_journal, find_journal},
     {&fake_dialect.trim_journal, trim_journal},
     {&fake_dialect.journal_depth, journal_depth},
+    {&fake_dialect.insert_decision, insert_decision},
+    {&fake_dialect.read_decisions, read_decisions},
+    {&fake_dialect.drop_decision, drop_decision},
     {&fake_dialect.take_lease, take_lease},
     {&fake_dialect.drop_lease, drop_lease},
     {&fake_insert_item, insert_item},
@@ -234,6 +263,9 @@ txf_status fake_execute(fake_backend *backend, const txf_call *call, txf_rows *r
     if (i < TXF_COUNT(meanings))
         meanings[i].run(&q);
     bool known = i < TXF_COUNT(meanings) || fake_poll_execute(&q, call->statement);
-    TXF_CHECK(known); /* A statement that is new in the dialect needs a meaning here. */
+    TXF_CHECK(known);       /* A statement that is new in the dialect needs a meaning here. */
+    if (backend->timed_out) /* In a real server it would wait for recovery, which is nobody's fault. */
+        txf_error_set(error, TXF_OUTAGE, "", "a prepared transaction has the lock");
+    backend->timed_out = false;
     return error->status;
 }

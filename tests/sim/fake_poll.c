@@ -33,7 +33,7 @@ static void write_next_lot(sim_world *world) {
             return;
     if (world->events_written == length)
         return;
-    fake_backend *application = fake_backend_start(world);
+    fake_backend *application = fake_backend_start(world, &world->tables);
     size_t end = world->events_written ? length : (length + 1) / 2;
     for (int64_t id = 0; world->events_written < end; world->events_written++) {
         txf_bytes body = world->input->bodies[0][world->events_written];

@@ -12,15 +12,15 @@ static fake_row *find(const fake_rows *rows, fake_key key) {
     return NULL;
 }
 
-fake_backend *fake_backend_start(sim_world *world) {
+fake_backend *fake_backend_start(sim_world *world, fake_tables *tables) {
     fake_backend *backend = txf_arena_take(&world->arena, sizeof *backend);
-    *backend = (fake_backend){.world = world, .id = (int64_t)world->tables.backends.count};
-    *TXF_APPEND(world->tables.backends) = backend;
+    *backend = (fake_backend){.world = world, .tables = tables, .id = (int64_t)tables->backends.count};
+    *TXF_APPEND(tables->backends) = backend;
     return backend;
 }
 
 void fake_backend_commit(fake_backend *backend) {
-    fake_rows *rows = &backend->world->tables.rows;
+    fake_rows *rows = &backend->tables->rows;
     for (size_t i = 0; i < backend->writes.count; i++) {
         fake_row *written = backend->writes.items[i];
         fake_row *old = find(rows, written->key);
@@ -50,7 +50,7 @@ static void finish(fake_backend *backend) {
 const fake_row *fake_read(const fake_backend *backend, fake_key key) {
     const fake_row *row = find(&backend->writes, key);
     if (!row)
-        row = find(&backend->world->tables.rows, key);
+        row = find(&backend->tables->rows, key);
     return row && !row->deleted ? row : NULL;
 }
 
@@ -59,9 +59,15 @@ fake_row *fake_lock(fake_backend *backend, fake_key key) {
     fake_row *row = find(&backend->writes, key);
     if (row)
         return row;
-    for (size_t i = 0; i < world->tables.backends.count; i++)
-        if (find(&world->tables.backends.items[i]->writes, key))
-            finish(world->tables.backends.items[i]);
+    for (size_t i = 0; i < backend->tables->backends.count; i++) {
+        fake_backend *holder = backend->tables->backends.items[i];
+        if (!find(&holder->writes, key))
+            continue;
+        if (holder->prepared_as.gid[0])
+            backend->timed_out = true;
+        else
+            finish(holder);
+    }
     const fake_row *old = fake_read(backend, key);
     key.name = txf_arena_copy(&world->arena, key.name);
     key.part = txf_arena_copy(&world->arena, key.part);

@@ -5,7 +5,7 @@
 #ifndef SIM_FAKE_TABLES_H
 #define SIM_FAKE_TABLES_H
 
-#include "txn/checkpoint.h"
+#include "txn/branch.h"
 
 #include "base/memory.h"
 
@@ -19,6 +19,7 @@ typedef enum fake_table {
     TABLE_BOOKMARK,
     TABLE_POLL,
     TABLE_EVENT,
+    TABLE_DECISION,
     TABLE_USER
 } fake_table;
 
@@ -43,10 +44,13 @@ typedef TXF_LIST(fake_row *) fake_rows;
 /* A server process. */
 typedef struct fake_backend {
     struct sim_world *world;
+    struct fake_tables *tables;
     int64_t id;
     fake_rows writes; /* Not yet committed, and so locked. */
     bool ended;
     bool commit_on_its_way;
+    txf_xid prepared_as; /* With a gid it belongs to no connection, and nothing makes it finish. */
+    bool timed_out;      /* The last statement met such a one's lock. */
 } fake_backend;
 
 typedef struct fake_tables {
@@ -55,7 +59,7 @@ typedef struct fake_tables {
     TXF_LIST(fake_backend *) backends;
 } fake_tables;
 
-fake_backend *fake_backend_start(struct sim_world *world);
+fake_backend *fake_backend_start(struct sim_world *world, fake_tables *tables);
 void fake_backend_commit(fake_backend *backend);
 void fake_backend_end(fake_backend *backend); /* Rolls back, unless its COMMIT is on its way. */
 

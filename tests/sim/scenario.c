@@ -31,8 +31,13 @@ static txf_status write_effects(const sim_handler_context *self, txf_txn *txn, i
         txf_bytes arguments[] = {{value.data, kind == MESSAGE_UNIQUE ? BODY_OFFSET : BODY_SIZE},
                                  value,
                                  kind == MESSAGE_FAILS_AT_COMMIT ? TXF_LITERAL("nobody") : TXF_NULL_BYTES};
-        TXF_RETURN_ON_ERROR(
-            txf_txn_sql(txn, &fake_insert_item, txf_arena_clone(&txn->arena, arguments, sizeof arguments), error));
+        txf_bytes *row = txf_arena_clone(&txn->arena, arguments, sizeof arguments);
+        TXF_RETURN_ON_ERROR(txf_txn_sql(txn, &fake_insert_item, row, error));
+        if (self->shape->to_branch) {
+            row = txf_arena_clone(&txn->arena, arguments, sizeof arguments);
+            row[2] = value.data[BODY_OFFSET] % 2 ? row[2] : TXF_NULL_BYTES; /* So the prepare fails, or the commit. */
+            TXF_RETURN_ON_ERROR(txf_txn_sql(txf_txn_on(txn, &self->process->branch), &fake_insert_item, row, error));
+        }
     } else if (kind == MESSAGE_FAILS_AT_COMMIT) {
         record.key = TXF_LITERAL(FAKE_REFUSED_KEY);
     }

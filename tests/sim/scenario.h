@@ -29,7 +29,8 @@ typedef struct sim_shape {
     bool from_topic;  /* Or from one leased lane. */
     bool to_database; /* With dedupe. */
     bool to_topic;
-    bool polled; /* The leased lane is a polled table. */
+    bool polled;    /* The leased lane is a polled table. */
+    bool to_branch; /* A second database gets each row too. */
 } sim_shape;
 
 typedef struct sim_scenario {

@@ -10,7 +10,16 @@
 
 enum { DEFAULT_SEEDS = 2000, MOST_REPORTS = 3 };
 
-enum { TOPIC_TO_BOTH, TOPIC_TO_TOPIC, LANE_TO_TOPIC, LANE_TO_DATABASE, LANE_TO_BOTH, POLL_TO_TOPIC, POLL_TO_DATABASE };
+enum {
+    TOPIC_TO_BOTH,
+    TOPIC_TO_TOPIC,
+    LANE_TO_TOPIC,
+    LANE_TO_DATABASE,
+    LANE_TO_BOTH,
+    POLL_TO_TOPIC,
+    POLL_TO_DATABASE,
+    TWO_PHASE
+};
 
 static const sim_shape shapes[] = {
     [TOPIC_TO_BOTH] = {"topic to database and topic", .from_topic = true, .to_database = true, .to_topic = true},
@@ -20,6 +29,8 @@ static const sim_shape shapes[] = {
     [LANE_TO_BOTH] = {"one lane to database and topic", .to_database = true, .to_topic = true},
     [POLL_TO_TOPIC] = {"polled table to topic", .to_topic = true, .polled = true},
     [POLL_TO_DATABASE] = {"polled table to database", .to_database = true, .polled = true},
+    [TWO_PHASE] = {"topic to two databases and a topic", .from_topic = true, .to_database = true, .to_topic = true,
+                   .to_branch = true},
 };
 
 typedef struct tally {
@@ -125,17 +136,19 @@ static void audit_notices_a_missing_fence(void **) {
     } cases[] = {
         {TOPIC_TO_BOTH, FENCE_POSITION}, {TOPIC_TO_BOTH, FENCE_PRODUCER},    {TOPIC_TO_TOPIC, FENCE_GENERATION},
         {LANE_TO_TOPIC, FENCE_PRODUCER}, {LANE_TO_DATABASE, FENCE_POSITION}, {POLL_TO_TOPIC, FENCE_POLL},
+        {TWO_PHASE, FENCE_DECISION},
     };
     for (size_t i = 0; i < TXF_COUNT(cases); i++) {
         /* Dedupe would hide a good message that ran twice, but not a dead letter. */
         sim_scenario scenario = {&shapes[cases[i].shape], {".I.", "."}, .instances = 1, .batch_size = 4};
         tally fenced = {0};
-        strike_every_call(scenario, FAULT_LONG_FREEZE, &fenced);
+        sim_fault fault = cases[i].fence == FENCE_DECISION ? FAULT_STALL : FAULT_LONG_FREEZE;
+        strike_every_call(scenario, fault, &fenced);
         assert_int_equal(fenced.failures, 0);
 
         tally unfenced = {.quiet = true};
         scenario.missing_fence = cases[i].fence;
-        strike_every_call(scenario, FAULT_LONG_FREEZE, &unfenced);
+        strike_every_call(scenario, fault, &unfenced);
         require(unfenced.failures > 0, "%s passed without fence %d", scenario.shape->name, cases[i].fence);
     }
 }
@@ -154,6 +167,8 @@ int main(int argc, char **argv) {
         SWEEPS("lane_to_database", LANE_TO_DATABASE),
         SWEEPS("poll_to_topic", POLL_TO_TOPIC),
         SWEEPS("poll_to_database", POLL_TO_DATABASE),
+        ON_SHAPE("two_phase", TWO_PHASE, good_messages_on_two_instances),
+        ON_SHAPE("two_phase", TWO_PHASE, messages_that_servers_refuse),
         cmocka_unit_test(random_runs_with_several_faults),
         cmocka_unit_test(audit_notices_a_missing_fence),
     };

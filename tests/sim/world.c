@@ -25,12 +25,14 @@ void sim_process_init(sim_process *process, sim_world *world, unsigned number) {
         .world = world,
         .number = number,
         .database = {.name = "db", .type = &fake_db_type, .host = &process->host, .coordinated = true},
+        .branch = {.name = "branch", .type = &fake_db_type, .host = &process->host, .coordinated = true},
         .broker = {.name = "bus", .type = &fake_broker_type, .host = &process->host, .coordinated = true},
     };
 }
 
 void sim_world_free(sim_world *world) {
     fake_tables_free(&world->tables);
+    fake_tables_free(&world->branch_tables);
     fake_broker_free(&world->broker);
     txf_arena_free(&world->arena);
 }

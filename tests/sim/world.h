@@ -32,7 +32,14 @@ typedef struct sim_strike {
 } sim_strike;
 
 /* Switching one off shows whether the audit would notice a real server that lacked it. */
-typedef enum sim_fence { FENCE_NONE, FENCE_POSITION, FENCE_PRODUCER, FENCE_GENERATION, FENCE_POLL } sim_fence;
+typedef enum sim_fence {
+    FENCE_NONE,
+    FENCE_POSITION,
+    FENCE_PRODUCER,
+    FENCE_GENERATION,
+    FENCE_POLL,
+    FENCE_DECISION
+} sim_fence;
 
 typedef struct sim_process sim_process;
 
@@ -40,7 +47,7 @@ typedef struct sim_world {
     txf_time now;
     uint64_t random;
     txf_arena arena; /* Holds what the servers store. */
-    fake_tables tables;
+    fake_tables tables, branch_tables;
     fake_broker broker;
     fake_slot slot;
     size_t events_written; /* To the polled table. */
@@ -61,7 +68,7 @@ struct sim_process {
     txf_host host;
     sim_world *world;
     unsigned number;
-    txf_resource database, broker;
+    txf_resource database, branch, broker;
     bool dead;
 };
 

@@ -20,6 +20,7 @@ int main(void) {
     return printf("%s %s", txf_version(), error.message) < 0;
 }
 """
+XA_CALLBACKS = {"ax_reg", "ax_unreg"}
 PROJECT = """\
 cmake_minimum_required(VERSION 4.4)
 project(user C)
@@ -69,13 +70,16 @@ def test_the_command_runs(prefix):
 def test_the_shared_library_exports_what_the_headers_declare(prefix, lib):
     headers = "".join(path.read_text() for path in (prefix / "include/txflow").iterdir())
     declared = set(re.findall(r"^TXF_API[^;]*?\b(txf_\w+)\(", headers, re.MULTILINE))
-    assert set(run("nm", "-D", "--defined-only", "--format=just-symbols", lib / "libtxflow.so").split()) == declared
+    assert (
+        set(run("nm", "-D", "--defined-only", "--format=just-symbols", lib / "libtxflow.so").split())
+        == declared | XA_CALLBACKS
+    )
 
 
 def test_the_static_library_is_machine_code_that_takes_none_of_a_programs_names(lib):
     assert ".gnu.lto_" not in run("readelf", "-SW", lib / "libtxflow.a")
     names = run("nm", "-g", "--defined-only", "--format=just-symbols", lib / "libtxflow.a").split()
-    assert names and [name for name in names if not name.startswith("txf_")] == []
+    assert names and [name for name in names if not name.startswith("txf_") and name not in XA_CALLBACKS] == []
 
 
 @pytest.mark.parametrize("compiler", ["cc -xc -std=c11", "c++ -xc++ -std=c++11"])
