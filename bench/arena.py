@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from bench import orders
-from bench.contenders import Contender, Flow, Run
+from bench.contenders import LEDGER, Contender, Flow, Run
 from bench.idle import Idle, measure_idle
 from bench.latency import measure_latency
 from bench.report import Result
@@ -29,6 +29,7 @@ class Arena:
     def __init__(self, kafka: Kafka, postgres: Postgres) -> None:
         self._kafka, self._postgres, self._db = kafka, postgres, postgres.connect()
         self._names = (f"run{number}" for number in itertools.count())
+        self._ledger = postgres.connect(postgres.create_database(LEDGER))
         self._backlogs: dict[int, str] = {}
         self._producer = orders.open_producer(kafka, linger_ms=0)
 
@@ -37,6 +38,15 @@ class Arena:
             run = self._new_run(self._backlog(count))
             with self._table("orders", ORDERS_COLUMNS):
                 yield label, self._timed(contender, run, count, to_table=to_table, to_topic=to_topic)
+
+    def into_two_databases(self, field: Field, count: int) -> Results:
+        for label, contender in field.items():
+            self._ledger.execute(f"CREATE TABLE orders ({ORDERS_COLUMNS}) WITH (autovacuum_enabled = false)")
+            run = self._new_run(self._backlog(count))
+            with self._table("orders", ORDERS_COLUMNS):
+                result = self._timed(contender, run, count, to_table=True, to_topic=False, to_ledger=True)
+            self._ledger.execute("DROP TABLE orders")
+            yield label, result
 
     def from_program(self, field: Field, count: int) -> Results:
         """Each contender makes the orders itself."""
@@ -107,7 +117,15 @@ class Arena:
             return measure_idle(functools.partial(flow.start, self._new_run(source)))
 
     def _timed(
-        self, contender: Contender, run: Run, count: int, *, to_table: bool, to_topic: bool, polled: bool = False
+        self,
+        contender: Contender,
+        run: Run,
+        count: int,
+        *,
+        to_table: bool,
+        to_topic: bool,
+        polled: bool = False,
+        to_ledger: bool = False,
     ) -> Throughput:
         gauges: list[Gauge] = []
         audits: list[Gauge] = []
@@ -118,6 +136,8 @@ class Arena:
         if to_table:
             gauges.append(lambda: self._number("SELECT pg_relation_size('orders')"))
             audits.append(lambda: self._number("SELECT count(*) FROM orders"))
+        if to_ledger:
+            audits.append(lambda: int(self._ledger.execute("SELECT count(*) FROM orders").fetchall()[0][0]))
         if polled:
             gauges.append(self._cleanup_gauge(run.source, count))
             audits.append(lambda: count - self._number(f"SELECT count(*) FROM {run.source} WHERE NOT published"))

@@ -16,6 +16,7 @@ from testbed.servers import Kafka, Postgres
 from testbed.servers.connect import Connect, debezium_jars, outbox_connector
 
 HERE = ROOT / "bench"
+LEDGER = "ledger"  # a second database on the same server
 JVM_OPTIONS = ["-Xms1g", "-Xmx2g", "-XX:+UseParallelGC", QUIET]
 
 
@@ -62,7 +63,7 @@ class Flow(Contender):
 
     @staticmethod
     def variables(run: Run) -> dict[str, str]:
-        servers = {"KAFKA": run.kafka.brokers, "SHOP_URL": run.postgres.url()}
+        servers = {"KAFKA": run.kafka.brokers, "SHOP_URL": run.postgres.url(), "LEDGER_URL": run.postgres.url(LEDGER)}
         return {**servers, "RUN": run.name, "SOURCE": run.source, "OUT": run.out}
 
     def install(self) -> None:
@@ -121,6 +122,7 @@ class Java(Contender):
             "out": run.out,
             "brokers": run.kafka.brokers,
             "db": f"jdbc:postgresql://{LOOPBACK}:{run.postgres.port}/postgres",
+            "ledger": f"jdbc:postgresql://{LOOPBACK}:{run.postgres.port}/{LEDGER}",
             **self.settings,
         }
         properties = [f"-D{key}={value}" for key, value in settings.items()]

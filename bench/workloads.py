@@ -99,6 +99,12 @@ WORKLOADS = {
         target=1.5,
         program=Program("process", "shop bus"),
     ),
+    "xa": Workload(
+        Flow("xa"),
+        {"Narayana, a transaction a batch": Java("xa", TWO_THREADS)},
+        partial(Arena.into_two_databases, count=3_000_000),
+        target=2,
+    ),
     "produce": Workload(
         Program("produce", "shop bus", PRODUCED),
         {"Spring, JDBC and KafkaTemplate": Java("produce", {"threads": 16, "count": PRODUCED, **LOW_LATENCY})},

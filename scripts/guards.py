@@ -16,7 +16,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parent.parent
-BUILD_INPUTS = ["CMakeLists.txt", "bench", "cmake", "include", "src", "tests"]
+BUILD_INPUTS = ["CMakeLists.txt", "bench", "cmake", "examples", "include", "src", "tests"]
 TARGETS = ["txflow", "library-programs"]
 
 
@@ -180,6 +180,34 @@ GUARDS = {
         "THEN pg_backend_pid() ELSE pg_backend_pid() END",
         "test_pooler.py::test_a_lease_outlives_the_server_process_that_took_it",
         "the lease changed hands",
+    ),
+    "decision-probe": Guard(
+        "src/store/decisions.c",
+        "(txf_call){&dialect->insert_decision, row,",
+        "(txf_call){&dialect->read_decisions, row,",
+        "test_two_phase_faults.py::test_a_commit_that_arrives_late_is_not_taken_for_a_rollback",
+        "the books disagree",
+    ),
+    "output-after-branches": Guard(
+        "src/store/journal_input.c",
+        "rows->count = awaited ? i : rows->count;",
+        "",
+        "test_two_phase_faults.py::test_output_waits_while_a_branch_is_down_in_phase_two",
+        "an event came early",
+    ),
+    "unknown-decision": Guard(
+        "src/txn/two_phase.c",
+        "outcome == TXF_UNKNOWN",
+        "false",
+        "test_two_phase_faults.py::test_a_fault_at_each_step[cut_connection]",
+        "=== committed",
+    ),
+    "branch-identity": Guard(
+        "src/store/recovery.c",
+        "txf_bytes_is(identity, session->identity)",
+        "identity.size",
+        "test_in_doubt.py::test_a_decision_outlives_a_scan_that_proves_nothing[another database]",
+        "DID NOT RAISE",
     ),
     "clean-stop": Guard(
         "src/txn/checkpoint.c",

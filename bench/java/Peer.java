@@ -6,10 +6,13 @@ import com.zaxxer.hikari.HikariDataSource;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.sql.PreparedStatement;
 import java.util.*;
+import javax.sql.XAConnection;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.common.serialization.*;
 import org.apache.kafka.streams.*;
+import org.postgresql.xa.PGXADataSource;
 import org.springframework.jdbc.core.JdbcTemplate;
 import org.springframework.jdbc.datasource.DataSourceTransactionManager;
 import org.springframework.kafka.core.*;
@@ -29,6 +32,7 @@ public class Peer {
   public static void main(String[] args) throws Exception {
     switch (args[0]) {
       case "streams" -> streams();
+      case "xa" -> xa();
       case "poller" -> poller();
       case "produce" -> produce();
       case "transform" -> {
@@ -54,12 +58,45 @@ public class Peer {
     Thread.currentThread().join();
   }
 
+  static String url(String property) { return System.getProperty(property) + "?user=postgres&reWriteBatchedInserts=true"; }
+
+  /** Narayana over two databases, one global transaction for each call of the listener. */
+  static void xa() {
+    var manager = com.arjuna.ats.jta.TransactionManager.transactionManager();
+    record Branch(XAConnection xa, PreparedStatement insert) {}
+    var branches = ThreadLocal.withInitial(() -> {
+      var list = new ArrayList<Branch>();
+      for (String property : List.of("db", "ledger")) {
+        var source = new PGXADataSource();
+        source.setUrl(url(property));
+        try {
+          var xa = source.getXAConnection();
+          list.add(new Branch(xa, xa.getConnection().prepareStatement(INSERT)));
+        } catch (java.sql.SQLException e) { throw new IllegalStateException(e); }
+      }
+      return list;
+    });
+    listen(null, records -> {
+      var rows = rows(records);
+      manager.begin();
+      for (var branch : branches.get()) {
+        manager.getTransaction().enlistResource(branch.xa.getXAResource());
+        for (var row : rows) {
+          for (int i = 0; i < row.length; i++) branch.insert.setObject(i + 1, row[i]);
+          branch.insert.addBatch();
+        }
+        branch.insert.executeBatch();
+      }
+      manager.commit();
+    });
+  }
+
   static class Database {
     final HikariDataSource pool = new HikariDataSource();
     final JdbcTemplate jdbc = new JdbcTemplate();
     final TransactionTemplate txn;
     Database() {
-      pool.setJdbcUrl(System.getProperty("db") + "?user=postgres&reWriteBatchedInserts=true");
+      pool.setJdbcUrl(url("db"));
       jdbc.setDataSource(pool);
       txn = new TransactionTemplate(new DataSourceTransactionManager(pool));
     }
