@@ -18,3 +18,4 @@ endmacro()
 
 optional_library(CSV csv.h csv "^$")
 optional_library(XML libxml/parser.h xml2 "/message/xml_parse")
+optional_library(ODBC sqlext.h odbc "^$")

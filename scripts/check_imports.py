@@ -7,7 +7,13 @@ from pathlib import Path, PurePosixPath
 
 ROOT = Path(__file__).resolve().parent.parent
 LAYERS = ["cli", "api", "app", "admin", "flow", "inputs", "listener", "resources", "store", "txn", "message", "base"]
-DRIVER_FOLDERS = {"librdkafka/": "resources/kafka", "rdkafka": "resources/kafka", "libpq": "resources/postgres"}
+DRIVER_FOLDERS = {
+    "sql.h": "resources/odbc",
+    "sqlext.h": "resources/odbc",
+    "librdkafka/": "resources/kafka",
+    "rdkafka": "resources/kafka",
+    "libpq": "resources/postgres",
+}
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')
 
 

@@ -40,6 +40,11 @@ library xxhash       "xxHash"                       libxxhash-dev          xxhas
 library xml          "libxml2"                      libxml2-dev            libxml2-devel       libxml-2.0 2.9
 program csv          "libcsv"                       libcsv-dev             -
 program berkeley     "Berkeley DB 5.3"              libdb5.3-dev           libdb
+program odbc         "unixODBC"                     unixodbc-dev           -
+program mariadbd     "MariaDB's server"             mariadb-server-core    -
+program mariadb      "MariaDB's client"             mariadb-client-core    -
+program odbc-mariadb "MariaDB's ODBC driver"        odbc-mariadb           -
+program odbc-pg      "PostgreSQL's ODBC driver"     odbc-postgresql        -
 program wrk          "wrk"                          wrk                    wrk
 library cmocka       "cmocka"                       libcmocka-dev          cmocka              cmocka
 
@@ -73,6 +78,10 @@ is_present() {
     jdk) has_jdk ;;
     csv) has_header csv.h ;;
     berkeley) has_header db.h ;;
+    odbc) has_header sqlext.h ;;
+    mariadbd) on_path mariadbd || [[ -x /usr/sbin/mariadbd ]] ;;
+    odbc-mariadb) grep -qsF '[MariaDB Unicode]' /etc/odbcinst.ini ;;
+    odbc-pg) grep -qsF '[PostgreSQL Unicode]' /etc/odbcinst.ini ;;
     lua) has_module lua5.4 || has_module lua-5.4 || has_module 'lua >= 5.4' 'lua < 5.5' ;;
     *) if [[ -v MODULE[$1] ]]; then has_module "${MODULE[$1]} >= ${MINIMUM[$1]}"; else on_path "$1"; fi ;;
     esac

@@ -12,6 +12,7 @@ txf_pool *txf_pool_new(void) {
     pthread_mutex_init(&pool->mutex, NULL);
     txf_condition_init(&pool->returned);
     txf_texts_init(&pool->statements);
+    txf_texts_init(&pool->odbc_statements);
     txf_texts_init(&pool->paths);
     return pool;
 }
@@ -28,6 +29,7 @@ void txf_pool_free(txf_pool *pool) {
         if (recipe->convoy)
             txf_convoy_free(recipe->convoy);
     txf_texts_free(&pool->statements);
+    txf_texts_free(&pool->odbc_statements);
     txf_texts_free(&pool->paths);
     txf_arena_free(&pool->arena);
     pthread_cond_destroy(&pool->returned);

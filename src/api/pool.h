@@ -29,7 +29,7 @@ typedef struct txf_pool {
     txf_recipe *recipes;
     txf_pooled *idle; /* The latest first. */
     int64_t count;    /* Idle or not. */
-    txf_texts statements, paths;
+    txf_texts statements, odbc_statements, paths;
     /* Handles that have ended. They wait their turn, so that one that is used again is seen to have ended. */
     struct txf_begun *oldest_handle, *newest_handle;
     size_t handle_count, open_handles;

@@ -6,6 +6,7 @@
 #include "app/crew.h"
 #include "base/text.h"
 #include "flow/sql_text.h"
+#include "resources/odbc/odbc.h"
 #include "resources/postgres/postgres.h"
 #include "resources/sqlite/sqlite.h"
 #include "resources/xa/xa.h"
@@ -16,14 +17,23 @@ static txf_status at_once(txf_transaction *bare, const txf_resource *resource, t
     return txf_scope_keep(bare, txf_transact(bare->app, bare, &options, work, argument, &error), &error);
 }
 
-static txf_status compile(const char *text, txf_arena *arena, const void **form, txf_error *error) {
+static txf_status compile_with(txf_sql_lexer *lexer, const char *text, txf_arena *arena, const void **form,
+                               txf_error *error) {
     txf_parsed_sql *sql;
     txf_bytes trimmed = txf_trim(txf_bytes_of(text));
     const char *place = txf_arena_printf(arena, "%.*s%s", (int)TXF_MIN(trimmed.size, 60U), trimmed.data,
                                          trimmed.size > 60 ? "..." : "");
-    TXF_RETURN_ON_ERROR(txf_sql_parse_numbered(&sql, text, place, arena, error));
+    TXF_RETURN_ON_ERROR(txf_sql_parse_numbered(&sql, text, lexer, place, arena, error));
     *form = sql;
     return sql && !sql->next ? TXF_OK : txf_fail(error, TXF_INVALID, "the SQL must be one statement");
+}
+
+static txf_status compile(const char *text, txf_arena *arena, const void **form, txf_error *error) {
+    return compile_with(NULL, text, arena, form, error);
+}
+
+static txf_status compile_for_odbc(const char *text, txf_arena *arena, const void **form, txf_error *error) {
+    return compile_with(txf_odbc_type.skip_sql_token, text, arena, form, error);
 }
 
 typedef struct query {
@@ -52,7 +62,9 @@ static txf_status run_query(txf_transaction *scope, void *argument) {
         return at_once(scope, database, run_query, self);
     txf_error error;
     const void *form;
-    if (txf_texts_find(&scope->app->pool->statements, self->sql, compile, &form, &error))
+    if (database->type == &txf_odbc_type
+            ? txf_texts_find(&scope->app->pool->odbc_statements, self->sql, compile_for_odbc, &form, &error)
+            : txf_texts_find(&scope->app->pool->statements, self->sql, compile, &form, &error))
         return txf_scope_keep(scope, error.status, &error);
     const txf_parsed_sql *sql = form;
     if (sql->parameter_count != self->count || (self->count && !self->values))

@@ -7,6 +7,7 @@ static void add_plan(txf_demand *demand, const txf_plan *plan) {
     demand->used |= plan->decider == demand->resource;
     demand->is_sent_to |= plan->decider == demand->resource;
     demand->is_branch |= plan->decider == demand->resource && plan->is_branch;
+    demand->keeps_state |= plan->decider == demand->resource && (plan->sink_count || plan->branch_count);
     for (size_t i = 0; i < plan->sink_count; i++) {
         if (plan->sinks[i].broker != demand->resource)
             continue;
@@ -33,6 +34,8 @@ void txf_app_add_demand(txf_demand *demand, const txf_flow *flow) {
         add_source(demand, flow->sources.items[i]);
     for (size_t i = 0; i < flow->plans.count; i++)
         add_plan(demand, flow->plans.items[i]);
+    for (const txf_claims *claims = flow->dedupes; claims; claims = claims->next)
+        demand->keeps_state |= claims->database == demand->resource;
     for (const txf_use *use = flow->uses.items; use < flow->uses.items + flow->uses.count; use++) {
         if (use->resource != demand->resource)
             continue;

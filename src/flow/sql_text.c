@@ -8,7 +8,8 @@ typedef struct splitter {
     TXF_LIST(txf_parameter) parameters;
     int brackets, parentheses;
     txf_arena *arena;
-    bool numbered; /* Its parameters are $1, $2 and so on. */
+    txf_sql_lexer *lexer; /* May be NULL. */
+    bool numbered;        /* Its parameters are $1, $2 and so on. */
 } splitter;
 
 static bool is_word_part(char c) {
@@ -98,6 +99,15 @@ static txf_status read_number(splitter *s, txf_error *error) {
     return TXF_OK;
 }
 
+/* What is no comment to every database that the lexer may serve stays in the text, unless it would hide the verb. */
+static const char *skip_with_lexer(const splitter *s, bool *comment) {
+    const char *end = s->lexer(s->at);
+    bool is_run = s->at[0] == '/' && s->at[1] == '*' && (s->at[2] == '!' || s->at[2] == 'M');
+    *comment =
+        s->at[0] == '#' ? txf_trim(txf_buffer_bytes(&s->text)).size == 0 : *comment && !is_run && end != s->at + 1;
+    return end;
+}
+
 static txf_status read_token(splitter *s, txf_error *error) {
     const char *at = s->at;
     if (s->numbered && at[0] == '$' && txf_is_digit(at[1]))
@@ -116,7 +126,10 @@ static txf_status read_token(splitter *s, txf_error *error) {
     }
     bool line_comment = at[0] == '-' && at[1] == '-';
     bool comment = line_comment || (at[0] == '/' && at[1] == '*');
-    const char *end = line_comment ? at + strcspn(at, "\r\n") : comment ? skip_block_comment(at) : skip_token(at);
+    const char *end = s->lexer       ? skip_with_lexer(s, &comment)
+                      : line_comment ? at + strcspn(at, "\r\n")
+                      : comment      ? skip_block_comment(at)
+                                     : skip_token(at);
     if (!end) {
         txf_error_set(error, TXF_INVALID, "", "the SQL has a %s that is not closed", comment ? "comment" : "quote");
         return txf_error_hint(error, "It starts at: %.40s", at);
@@ -187,7 +200,7 @@ static txf_status finish_statement(splitter *s, txf_parsed_sql **out, const char
     for (size_t i = 0; i < TXF_MIN(text.size, sizeof verb - 1) && txf_is_name_start(text.data[i]); i++)
         verb[i] = (char)(text.data[i] | 0x20);
     if (!txf_is_one_of(txf_bytes_of(verb), "begin start commit end rollback abort savepoint release prepare deallocate "
-                                           "discard copy"))
+                                           "discard copy xa"))
         return TXF_OK;
     txf_error_set(error, TXF_INVALID, "", "the SQL cannot use %.*s: txflow runs the transaction and the connection",
                   (int)strlen(verb), text.data);
@@ -217,16 +230,17 @@ txf_status txf_sql_parse(txf_parsed_sql **out, const char *text, const char *pla
     return split((splitter){.at = text, .arena = arena}, out, place, error);
 }
 
-txf_status txf_sql_parse_numbered(txf_parsed_sql **out, const char *text, const char *place, txf_arena *arena,
-                                  txf_error *error) {
-    return split((splitter){.at = text, .arena = arena, .numbered = true}, out, place, error);
+txf_status txf_sql_parse_numbered(txf_parsed_sql **out, const char *text, txf_sql_lexer *lexer, const char *place,
+                                  txf_arena *arena, txf_error *error) {
+    return split((splitter){.at = text, .arena = arena, .lexer = lexer, .numbered = true}, out, place, error);
 }
 
 txf_status txf_load_sql(txf_loader *loader, const txf_node *node, txf_resource *database, txf_parsed_sql **out,
                         txf_error *error) {
     const char *text;
     TXF_RETURN_ON_ERROR(txf_node_code(node, "the SQL", true, &text, error));
-    TXF_RETURN_ON_ERROR(txf_sql_parse(out, text, node->place, loader->arena, error));
+    splitter reader = {.at = text, .arena = loader->arena, .lexer = database->type->skip_sql_token};
+    TXF_RETURN_ON_ERROR(split(reader, out, node->place, error));
     if (!*out)
         return txf_refuse(error, node, "Give it a statement, or remove it.", "the SQL is empty");
     for (const txf_parsed_sql *sql = *out; sql; sql = sql->next) {

@@ -25,9 +25,9 @@ txf_bytes txf_sql_next_word(const char **at);
 /* Splits the text at its semicolons. *out is NULL if there is no statement. */
 txf_status txf_sql_parse(txf_parsed_sql **out, const char *text, const char *place, txf_arena *arena, txf_error *error);
 
-/* The same for SQL with $1, $2 and so on. */
-txf_status txf_sql_parse_numbered(txf_parsed_sql **out, const char *text, const char *place, txf_arena *arena,
-                                  txf_error *error);
+/* The same for SQL with $1, $2 and so on. `lexer` may be NULL. */
+txf_status txf_sql_parse_numbered(txf_parsed_sql **out, const char *text, txf_sql_lexer *lexer, const char *place,
+                                  txf_arena *arena, txf_error *error);
 
 txf_status txf_load_sql(txf_loader *loader, const txf_node *node, txf_resource *database, txf_parsed_sql **out,
                         txf_error *error);

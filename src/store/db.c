@@ -14,7 +14,8 @@ int64_t txf_cell_integer(const txf_rows *rows, size_t row, size_t column) {
 txf_status txf_db_query(txf_db *db, const txf_statement *statement, const txf_bytes *arguments, txf_rows *rows,
                         txf_arena *arena, txf_error *error) {
     txf_call call = {statement, arguments, rows, TXF_NO_CULPRIT};
-    return db->ops->run(db, &call, 1, false, arena, error) ? txf_error_reclass(error, TXF_OUTAGE) : TXF_OK;
+    txf_status status = db->ops->run(db, &call, 1, false, arena, error);
+    return status == TXF_OK || status == TXF_STOP ? status : txf_error_reclass(error, TXF_OUTAGE);
 }
 
 txf_status txf_db_refuse_borrower(txf_error *error) {
@@ -78,7 +79,7 @@ txf_status txf_db_ensure(txf_db **db, txf_resource *resource, txf_error *error) 
     txf_db_close(db);
     txf_arena arena = {0};
     txf_status status = resource->type->connect(db, resource, error);
-    if (status == TXF_OK)
+    if (status == TXF_OK && !(*db)->keeps_nothing)
         status = set_up(*db, &arena, error);
     txf_arena_free(&arena);
     if (status != TXF_OK)

@@ -121,6 +121,7 @@ struct txf_db {
     /* May be NULL. Its other databases see it idle, so a driver that can keeps it alive during a long wait. */
     struct txf_txn *waiting;
     const txf_statement *failed;
+    bool keeps_nothing; /* It cannot hold txflow's tables, and a statement that needs one gives TXF_STOP. */
     bool broken;
     bool rolled_back;     /* With the last error, the database ended the whole transaction by itself. */
     bool one_unit;        /* The calls' messages are parts of one, so constraints wait for the commit. */

@@ -202,7 +202,7 @@ static txf_status send_calls(txf_ledger *self, txf_txn *txn, txf_error *error) {
     }
     if (status == TXF_RERUN && strcmp(error->code, TXF_SQLSTATE_DEADLOCK) == 0)
         self->turns_until = txf_now(self->resource->host) + TAKE_TURNS_FOR;
-    if (status == TXF_OK || status == TXF_RERUN || status == TXF_UNKNOWN || db->broken)
+    if (status == TXF_OK || status == TXF_RERUN || status == TXF_UNKNOWN || status == TXF_STOP || db->broken)
         return status;
     if (db->failed->place || db->failed == &db->dialect->commit || strcmp(error->code, TXF_SELF_DEADLOCK) == 0)
         return status;

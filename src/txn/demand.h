@@ -32,6 +32,7 @@ typedef struct txf_demand {
     txf_arena arena;
     bool used;
     bool is_sent_to, keeps_markers, is_branch;
+    bool keeps_state; /* A journal, decisions or the ids of `dedupe`. */
     TXF_LIST(const txf_input_spec *) inputs;
     TXF_LIST(const txf_statement *) statements;
     txf_accesses accesses;

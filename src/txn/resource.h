@@ -61,6 +61,9 @@ typedef struct txf_input_type {
     txf_time (*keeps_ids_for)(const txf_input_spec *spec);
 } txf_input_type;
 
+/* The end of the word, quoted text, comment or sign that starts at `at`, or NULL if it is not closed. */
+typedef const char *txf_sql_lexer(const char *at);
+
 struct txf_db;
 struct txf_demand;
 struct txf_dialect;
@@ -88,6 +91,7 @@ typedef struct txf_resource_type {
     /* A database's. */
     const struct txf_dialect *dialect;
     txf_status (*connect)(struct txf_db **out, txf_resource *resource, txf_error *error);
+    txf_sql_lexer *skip_sql_token; /* NULL if its SQL is read as PostgreSQL's is. */
 
     /* Why a crash can repeat what is sent to it, or NULL if it cannot. May be NULL. */
     const char *(*why_output_repeats)(const txf_resource *resource);

@@ -1,7 +1,7 @@
 /* What the engine relies on in a driver. It runs on the simulation's fakes and on real servers, so they stay alike.
  *
- *   test_contract                        on the fakes
- *   test_contract DATABASE_URL BROKERS   on PostgreSQL and Kafka
+ *   test_contract                    on the fakes
+ *   test_contract DATABASE BROKERS   on real servers; DATABASE is a resource as a flow file writes it
  */
 #include "flow/flow.h"
 #include "sim/fake_db.h"
@@ -9,6 +9,13 @@
 #include "testing.h"
 
 static txf_resource *database, *broker;
+
+#define MARIADB_USER_SCHEMA "CREATE TABLE IF NOT EXISTS items (name char(36) PRIMARY KEY, value text, parent text)"
+static const txf_statement mariadb_insert_item = {"INSERT INTO items VALUES ($1, $2, $3)", "ttt", "flow.yaml:1:1"};
+
+static bool on_mariadb(void) {
+    return strcmp(database->type->name, "odbc") == 0;
+}
 
 /* Two rivals, and a name that no other test uses. */
 typedef struct fixture {
@@ -25,7 +32,7 @@ static int set_up(void **state) {
     txf_uuid(database->host, f->name);
     assert_ok(txf_db_ensure(&f->a, database, &error));
     assert_ok(txf_db_ensure(&f->b, database, &error));
-    assert_ok(f->a->ops->script(f->a, FAKE_USER_SCHEMA, &error));
+    assert_ok(f->a->ops->script(f->a, on_mariadb() ? MARIADB_USER_SCHEMA : FAKE_USER_SCHEMA, &error));
     return 0;
 }
 
@@ -119,16 +126,22 @@ static void only_a_commit_shows_an_id_and_a_second_claim_conflicts(void **state)
     assert_string_equal(f->error.code, TXF_SQLSTATE_DUPLICATE);
 }
 
-static void constraints_fail_the_statement_or_the_commit(void **state) {
+static void a_deferred_constraint_fails_the_commit(void **state) {
     fixture *f = *state;
+    if (on_mariadb()) /* It has none. */
+        skip();
     RUN(f->a, begin, NULL);
     assert_int_equal(TRY(f->a, &fake_insert_item, "orphan", "nobody"), TXF_OK);
     assert_int_equal(TRY(f->a, &f->a->dialect->commit, NULL), TXF_FAILED);
     assert_string_equal(f->error.code, "23503");
+}
 
-    assert_int_equal(TRY(f->b, &fake_insert_item, "first"), TXF_OK);
+static void a_failed_statement_fails_the_commit(void **state) {
+    fixture *f = *state;
+    const txf_statement *insert_item = on_mariadb() ? &mariadb_insert_item : &fake_insert_item;
+    assert_int_equal(TRY(f->b, insert_item, "first"), TXF_OK);
     RUN(f->a, begin, NULL);
-    assert_int_equal(TRY(f->a, &fake_insert_item, "second"), TXF_FAILED);
+    assert_int_equal(TRY(f->a, insert_item, "second"), TXF_FAILED);
     assert_int_equal(f->error.culprit, 7);
     assert_in_range(TRY(f->a, &f->a->dialect->commit, NULL), TXF_OUTAGE, TXF_UNKNOWN);
 }
@@ -238,7 +251,8 @@ static int run_on(txf_resource *a_database, txf_resource *a_broker) {
         CLAUSE(claim_fences_the_earlier_owner),
         CLAUSE(claim_ends_a_frozen_owner),
         CLAUSE(only_a_commit_shows_an_id_and_a_second_claim_conflicts),
-        CLAUSE(constraints_fail_the_statement_or_the_commit),
+        CLAUSE(a_deferred_constraint_fails_the_commit),
+        CLAUSE(a_failed_statement_fails_the_commit),
         CLAUSE(journal_is_gapless_and_a_trim_leaves_one_empty_row),
         CLAUSE(lease_passes_on_when_dropped_expired_or_orphaned),
         CLAUSE(marker_claim_fences_and_reads_the_last_commit),
@@ -260,12 +274,10 @@ static int run_on_fakes(void) {
     return failures;
 }
 
-static int run_on_servers(const char *url, const char *brokers) {
+static int run_on_servers(const char *resource, const char *brokers) {
     txf_buffer text = {0};
-    txf_buffer_printf(&text,
-                      "resources: {db: {type: postgres, url: '%s'}, bus: {type: kafka, brokers: '%s', "
-                      "create_topics: true}}",
-                      url, brokers);
+    txf_buffer_printf(&text, "resources: {db: %s, bus: {type: kafka, brokers: '%s', create_topics: true}}", resource,
+                      brokers);
     txf_file file;
     txf_error error;
     assert_ok(txf_file_parse(&file, "contract.yaml", txf_buffer_bytes(&text), &error));

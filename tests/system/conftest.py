@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from testbed.servers import Kafka, Postgres
+from testbed.servers.mariadb import MariaDB, has_mariadb
 from testbed.servers.postgres import postgres18_programs
 
 pytest.register_assert_rewrite("programs", "scenes", "listeners", "trial", "world")
@@ -34,6 +35,14 @@ def postgres18():
     if not (programs := postgres18_programs()):
         pytest.skip("PostgreSQL 18 is not installed where the server's user can run it")
     with Postgres(POSTGRES_SETTINGS, programs=programs) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    if not has_mariadb():
+        pytest.skip("MariaDB's server or its ODBC driver is not installed")
+    with MariaDB() as server:
         yield server
 
 

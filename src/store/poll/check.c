@@ -32,10 +32,13 @@ static void note_index(const txf_poll_table *table, size_t column, const char *p
     const char *name = txf_column_fact(table, column, TXF_COLUMN_NAME);
     txf_error_set(note, TXF_OK, "", "table \"%s\" has no index on %s\"%s\", so a poll reads all of it",
                   table->spec->name, pending ? "its pending rows by " : "", name);
-    txf_error_hint(note, "Run: CREATE INDEX txflow_%s_%x ON %s (%s)%s%s;", pending ? "pending" : "order",
+    bool by_mark = pending && table->dialect->lacks_partial_indexes;
+    bool partial = pending && !by_mark;
+    txf_error_hint(note, "Run: CREATE INDEX txflow_%s_%x ON %s (%s%s%s)%s%s;", pending ? "pending" : "order",
                    (unsigned)txf_hash(txf_bytes_of(table->survey.text)) + (unsigned)column,
-                   txf_table_fact(table, TXF_TABLE_SQL), txf_column_fact(table, column, TXF_COLUMN_SQL),
-                   pending ? " WHERE " : "", pending ? pending : "");
+                   txf_table_fact(table, TXF_TABLE_SQL),
+                   by_mark ? txf_column_fact(table, table->mark, TXF_COLUMN_SQL) : "", by_mark ? ", " : "",
+                   txf_column_fact(table, column, TXF_COLUMN_SQL), partial ? " WHERE " : "", partial ? pending : "");
 }
 
 static void note_indexes(const txf_poll_table *table, txf_findings *findings) {

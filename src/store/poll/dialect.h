@@ -43,6 +43,10 @@ typedef struct txf_poll_dialect {
     txf_statement fix_text;    /* Values are printed the same way whatever the role's settings are. */
 
     bool works_in_parallel; /* More connections get more done. */
+    bool lacks_partial_indexes;
+    /* Where a cleanup would wait for each locked row that it passes: the text around one that holds it to the index.
+     * It then always lists its ids, since a range reads one row beyond its end. */
+    const char *before_cleanup, *after_cleanup;
 
     /* A cell as `meta` gives it, and as a key or a body. NULL if the driver's own kind and text are right. */
     txf_value (*value)(int64_t type, txf_bytes cell, txf_arena *arena);

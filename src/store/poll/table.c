@@ -105,6 +105,11 @@ static txf_status make_statements(txf_poll_table *self, txf_error *error) {
                                        : txf_arena_printf(arena, "UPDATE %s SET %s = %s", name,
                                                           txf_column_fact(self, self->mark, TXF_COLUMN_SQL),
                                                           txf_column_fact(self, self->mark, TXF_COLUMN_MARKED)));
+    if (self->dialect->before_cleanup) {
+        self->clean.run.text = NULL;
+        self->clean.list.text = txf_arena_printf(arena, "%s %s %s", self->dialect->before_cleanup,
+                                                 self->clean.list.text, self->dialect->after_cleanup);
+    }
     return TXF_OK;
 }
 

@@ -27,12 +27,12 @@ static size_t run_length(const txf_round_entry *entries, size_t count) {
 
 txf_rows **txf_trip_add_by_id(txf_trip *trip, const txf_poll_table *table, const txf_by_id *statement,
                               const txf_round_entry *entries, size_t count) {
-    bool integers = txf_is_yes(txf_column_fact(table, table->id, TXF_COLUMN_IS_INTEGER));
+    bool in_runs = statement->run.text && txf_is_yes(txf_column_fact(table, table->id, TXF_COLUMN_IS_INTEGER));
     txf_rows **results = txf_arena_zeroed(trip->arena, (count / SHORTEST_RUN + 2) * sizeof(txf_rows *));
     txf_rows **result = results;
     TXF_LIST(txf_bytes) rest = {0};
     for (size_t first = 0, length; first < count; first += length) {
-        length = integers ? run_length(entries + first, count - first) : 1;
+        length = in_runs ? run_length(entries + first, count - first) : 1;
         if (length >= SHORTEST_RUN)
             *result++ =
                 txf_trip_add(trip, &statement->run, (txf_bytes[]){entries[first].id, entries[first + length - 1].id});
