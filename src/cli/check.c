@@ -9,6 +9,8 @@ const cli_command cli_check = {
     .name = "check",
     .synopsis = "FILE [--connect] [--json]",
     .summary = "Validate the file and state each flow's guarantee. --connect names what the servers lack.",
+    .examples = "txflow check flow.yaml\n"
+                "txflow check flow.yaml --connect --json",
     .options = "cj",
     .run = run,
 };

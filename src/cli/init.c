@@ -61,6 +61,7 @@ const cli_command cli_init = {
     .name = "init",
     .synopsis = "[DIRECTORY]",
     .summary = "Write flow.yaml: a working order service on SQLite.",
+    .examples = "txflow init shop && txflow run shop/flow.yaml",
     .operands = 1,
     .has_no_file = true,
     .options = "",

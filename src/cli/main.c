@@ -6,21 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { EXIT_USAGE = 2, PROCEED = -1 };
-
-static const cli_command *const commands[] = {&cli_init,
-                                              &cli_run,
-                                              &cli_check,
-                                              &cli_setup,
-                                              &cli_send,
-                                              &cli_tail,
-                                              &cli_in_doubt_list,
-                                              &cli_in_doubt_commit,
-                                              &cli_in_doubt_rollback,
-                                              &cli_in_doubt_forget,
-                                              &cli_import,
-                                              &cli_reference,
-                                              NULL};
+enum { EXIT_USAGE = 2, PROCEED = -1, HELP = 256 };
 
 static txf_app *_Atomic stoppable; /* A signal handler has no other way to it. */
 
@@ -30,47 +16,44 @@ static void on_signal(int) {
         txf_app_stop(app);
 }
 
-static void print_usage(const cli_command *only, FILE *out) {
-    fputs("Usage:\n", out);
-    for (const cli_command *const *each = commands; *each; each++)
-        if (!only || strcmp(only->name, (*each)->name) == 0)
-            fprintf(out, "  txflow %s %s%s%s\n      %s\n", (*each)->name, (*each)->verb ? (*each)->verb : "",
-                    (*each)->verb ? " " : "", (*each)->synopsis, (*each)->summary);
-    fputs("\nExit status: 0 fine, 1 failed while running, 2 bad usage or flow file.\n", out);
-}
-
 static int refuse(const cli_command *command, const char *problem, const char *word) {
     fprintf(stderr, "txflow: error: %s%s\n", problem, word);
-    print_usage(command, stderr);
+    cli_print_usage(command ? command->name : NULL, stderr);
     return EXIT_USAGE;
 }
 
+static void store(const cli_option *option, const char *value, cli_arguments *out) {
+    void *field = (char *)out + option->offset;
+    if (field == (void *)&out->flows)
+        out->flows[out->flow_count++] = value;
+    else if (option->value)
+        *(const char **)field = value;
+    else
+        *(bool *)field = true;
+}
+
+/* Gives only the command's own options, so that a new one elsewhere cannot make an abbreviation ambiguous. */
+static void list_options(const cli_command *command, struct option *out) {
+    for (const char *letter = command->options; *letter; letter++) {
+        const cli_option *option = cli_option_of(*letter);
+        *out++ = (struct option){option->name, option->value ? required_argument : no_argument, NULL, *letter};
+    }
+    *out++ = (struct option){"help", no_argument, NULL, HELP};
+    *out = (struct option){};
+}
+
 static int parse(const cli_command *command, int count, char **words, cli_arguments *out) {
-    static const struct option options[] = {
-        {"flow", required_argument, NULL, 'f'},    {"drain", no_argument, NULL, 'd'},
-        {"connect", no_argument, NULL, 'c'},       {"json", no_argument, NULL, 'j'},
-        {"brokers", required_argument, NULL, 'b'}, {"offset", required_argument, NULL, 'o'},
-        {"print", no_argument, NULL, 'p'},         {"force", no_argument, NULL, 'F'},
-        {"help", no_argument, NULL, 'h'},          {0}};
+    struct option options[strlen(command->options) + 2];
+    list_options(command, options);
     opterr = 0;
-    for (int option, index = 0; (option = getopt_long_only(count, words, ":", options, &index)) != -1;) {
-        if (option == 'h') {
-            print_usage(command, stdout);
+    for (int option; (option = getopt_long_only(count, words, ":", options, NULL)) != -1;) {
+        if (option == HELP) {
+            cli_print_help(command->name, stdout);
             return EXIT_SUCCESS;
         }
         if (option == ':' || option == '?')
             return refuse(command, option == ':' ? "a value must follow " : "unknown option ", words[optind - 1]);
-        if (!strchr(command->options, option))
-            return refuse(command, "unknown option --", options[index].name);
-        if (option == 'f')
-            out->flows[out->flow_count++] = optarg;
-        if (option == 'b' || option == 'o')
-            *(option == 'b' ? &out->brokers : &out->offset) = optarg;
-        out->drain |= option == 'd';
-        out->connect |= option == 'c';
-        out->json |= option == 'j';
-        out->force |= option == 'F';
-        out->print |= option == 'p';
+        store(cli_option_of((char)option), optarg, out);
     }
     if (command->has_no_file ? count - optind > command->operands : count - optind != 1 + command->operands)
         return refuse(command, "wrong number of arguments for ", command->name);
@@ -112,12 +95,12 @@ int main(int count, char **words) {
     if (count < 2)
         return refuse(NULL, "no command given", "");
     if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0 || strcmp(words[1], "help") == 0) {
-        print_usage(NULL, stdout);
+        cli_print_help(NULL, stdout);
         return EXIT_SUCCESS;
     }
     if (strcmp(words[1], "--version") == 0)
         return printf("txflow %s\n", txf_version()) < 0;
-    const cli_command *const *command = commands;
+    const cli_command *const *command = cli_commands;
     while (*command && strcmp((*command)->name, words[1]) != 0)
         command++;
     if (!*command)
@@ -127,7 +110,7 @@ int main(int count, char **words) {
            (strcmp((*command)->name, words[1]) != 0 || count < 3 || strcmp((*command)->verb, words[2]) != 0))
         command++;
     if (!*command && count > 2 && strcmp(words[2], "--help") == 0) {
-        print_usage(first, stdout);
+        cli_print_help(first->name, stdout);
         return EXIT_SUCCESS;
     }
     if (!*command)

@@ -9,6 +9,8 @@ const cli_command cli_reference = {
     .name = "reference",
     .synopsis = "[--json]",
     .summary = "Print every key of a flow file or, with --json, a JSON Schema for editors.",
+    .examples = "txflow reference | less\n"
+                "txflow reference --json > flow.schema.json",
     .has_no_file = true,
     .options = "j",
     .run = run,

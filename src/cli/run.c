@@ -10,6 +10,8 @@ const cli_command cli_run = {
     .name = "run",
     .synopsis = "FILE [--flow NAME]... [--drain]",
     .summary = "Run the flows until SIGTERM or SIGINT or, with --drain, until they have caught up.",
+    .examples = "txflow run flow.yaml\n"
+                "txflow run flow.yaml --flow relay --flow billing --drain",
     .options = "fd",
     .run = run,
 };

@@ -10,6 +10,7 @@ const cli_command cli_send = {
     .name = "send",
     .synopsis = "FILE RESOURCE NAME",
     .summary = "Send each line of standard input to a topic or queue.",
+    .examples = "txflow send flow.yaml bus orders < orders.jsonl",
     .operands = 2,
     .options = "",
     .run = run,

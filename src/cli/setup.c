@@ -13,6 +13,7 @@ const cli_command cli_setup = {
     .name = "setup",
     .synopsis = "FILE --print",
     .summary = "Write a script that creates the tables, grants, publications, topics and ACLs that the flows need.",
+    .examples = "txflow setup flow.yaml --print > setup.sh",
     .options = "p",
     .run = run,
 };

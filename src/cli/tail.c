@@ -8,6 +8,8 @@ const cli_command cli_tail = {
     .name = "tail",
     .synopsis = "FILE RESOURCE NAME [--drain]",
     .summary = "Print a topic's or queue's committed bodies, one a line, consuming nothing. --drain stops at the end.",
+    .examples = "txflow tail flow.yaml bus invoices\n"
+                "txflow tail flow.yaml bus orders-dlt --drain | wc -l",
     .operands = 2,
     .options = "d",
     .run = run,

@@ -1,0 +1,45 @@
+/* Every command and every option. */
+#include "cli/command.h"
+
+#include <stdlib.h>
+
+// clang-format off
+const cli_command *const cli_commands[] = {
+    &cli_init,
+    &cli_run,
+    &cli_check,
+    &cli_setup,
+    &cli_send,
+    &cli_tail,
+    &cli_in_doubt_list,
+    &cli_in_doubt_commit,
+    &cli_in_doubt_rollback,
+    &cli_in_doubt_forget,
+    &cli_import,
+    &cli_reference,
+    &cli_man,
+    &cli_completion,
+    nullptr,
+};
+// clang-format on
+
+#define FIELD(name) offsetof(cli_arguments, name)
+
+const cli_option cli_options[] = {
+    {"flow", 'f', "NAME", FIELD(flows), "Only this flow."},
+    {"drain", 'd', nullptr, FIELD(drain), "Exit once everything has been caught up with."},
+    {"connect", 'c', nullptr, FIELD(connect), "Also ask the servers for what the flows need."},
+    {"json", 'j', nullptr, FIELD(json), "Write JSON."},
+    {"brokers", 'b', "LIST", FIELD(brokers), "The Kafka brokers, as HOST:PORT with commas between."},
+    {"offset", 'o', "OFFSET.json", FIELD(offset), "The connector's stored offset, from which the flow goes on."},
+    {"print", 'p', nullptr, FIELD(print), "Write the script to standard output."},
+    {"force", 'F', nullptr, FIELD(force), "Go ahead where txflow would refuse."},
+    {},
+};
+
+const cli_option *cli_option_of(char letter) {
+    for (const cli_option *option = cli_options; option->name; option++)
+        if (option->letter == letter)
+            return option;
+    abort();
+}
