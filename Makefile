@@ -52,9 +52,11 @@ test-c: configure-tests
 
 # make test-system PYTEST_FLAGS="-k takeover"
 test-system: libraries library-programs servers
+	@scripts/deps package package-tests
 	$(PYTEST) -m "not long" $(PYTEST_FLAGS)
 
 test-long: libraries library-programs servers
+	@scripts/deps package package-tests
 	$(PYTEST) -m long $(PYTEST_FLAGS)
 
 # Switches off each safety guard in a copy of the source, and requires a test to fail.

@@ -46,6 +46,9 @@ program mariadb      "MariaDB's client"             mariadb-client-core    -
 program odbc-mariadb "MariaDB's ODBC driver"        odbc-mariadb           -
 program odbc-pg      "PostgreSQL's ODBC driver"     odbc-postgresql        -
 program wrk          "wrk"                          wrk                    wrk
+program zsh          "Zsh"                          zsh                    zsh
+program groff        "groff"                        groff-base             groff
+program patchelf     "patchelf"                     patchelf               patchelf
 library cmocka       "cmocka"                       libcmocka-dev          cmocka              cmocka
 
 on_path() { command -v "$1" >/dev/null; }
