@@ -86,13 +86,19 @@ void txf_crew_expire_ids(txf_crew *crew, txf_resource *database, const char *flo
     pthread_mutex_unlock(&crew->mutex);
 }
 
-void txf_crew_start_flow(txf_crew *crew, txf_flow *flow) {
-    for (const txf_claims *claims = flow->dedupes; claims; claims = claims->next)
-        txf_crew_expire_ids(crew, claims->database, flow->id, claims->keep);
+void txf_crew_start_publishers(txf_crew *crew, txf_flow *flow) {
     pthread_mutex_lock(&crew->mutex);
     if (!crew->runners.count && !crew->program_recoverer)
         crew->recoverer = txf_recoverer_start(crew->file, false);
     add_publishers(crew, &crew->runners, flow);
+    pthread_mutex_unlock(&crew->mutex);
+}
+
+void txf_crew_start_flow(txf_crew *crew, txf_flow *flow) {
+    for (const txf_claims *claims = flow->dedupes; claims; claims = claims->next)
+        txf_crew_expire_ids(crew, claims->database, flow->id, claims->keep);
+    txf_crew_start_publishers(crew, flow);
+    pthread_mutex_lock(&crew->mutex);
     for (size_t i = 0; i < flow->sources.count; i++)
         for (int64_t j = 0; j < flow->sources.items[i]->workers; j++)
             add_worker(crew, flow, flow->sources.items[i]);
@@ -164,6 +170,13 @@ static bool await_publisher(txf_runner *publisher, bool patient, txf_time deadli
     for (; (int)(status->reached - goal) < 0; txf_sleep(TXF_MILLISECOND))
         if (publisher->phase != TXF_PHASE_RUNNING || txf_now(publisher->host) > deadline ||
             (!patient && (status->waiting || status->held)))
+            return false;
+    return true;
+}
+
+bool txf_crew_await_publishers(txf_crew *crew, txf_time deadline) {
+    for (size_t i = 0; i < crew->runners.count; i++)
+        if (!crew->runners.items[i]->worker && !await_publisher(crew->runners.items[i], true, deadline))
             return false;
     return true;
 }

@@ -35,6 +35,8 @@ bool txf_crew_dismiss(txf_crew *crew);
 
 /* For the thread that runs the flows, which alone changes `runners` and so reads it freely. */
 void txf_crew_start_flow(txf_crew *crew, txf_flow *flow);
+void txf_crew_start_publishers(txf_crew *crew, txf_flow *flow); /* Without its workers. */
+bool txf_crew_await_publishers(txf_crew *crew, txf_time deadline);
 bool txf_crew_stop_flows(txf_crew *crew, bool drained);
 
 /* The rest are safe on any thread, and those that start something do so once. */

@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 
+enum { LONGEST_FACT_LIKE_BODY = 256 };
+
 typedef struct letter_builder {
     txf_record record;
     const txf_delivery *delivery;
@@ -70,11 +72,61 @@ txf_record txf_dead_letter(const txf_delivery *delivery, const txf_error *cause,
     return letter.record;
 }
 
+/* It leaves out the body's own column, and what is not UTF-8. */
+static void add_fact(const letter_builder *letter, txf_buffer *facts, txf_bytes name) {
+    const txf_delivery *delivery = letter->delivery;
+    txf_value value = delivery->input->ops->meta(delivery->input, delivery->message, name, letter->arena);
+    bool is_body = value.text.size > LONGEST_FACT_LIKE_BODY && txf_bytes_equal(value.text, delivery->message->raw);
+    txf_error ignored;
+    if (value.kind != TXF_MISSING && !is_body && txf_utf8_valid(name) && txf_utf8_valid(value.text))
+        txf_json_add_member(facts, name, value, &ignored);
+}
+
+static void add_facts(letter_builder *letter) {
+    static const char *const usual[] = {"id", "path", "file", "line", "offset", "timestamp"};
+    const txf_input *input = letter->delivery->input;
+    txf_buffer facts = {};
+    txf_buffer_add_char(&facts, '{');
+    for (size_t i = 0; i < (input->ops->meta_name ? 1 : TXF_COUNT(usual)); i++)
+        add_fact(letter, &facts, txf_bytes_of(usual[i]));
+    for (size_t i = 0; input->ops->meta_name; i++) {
+        txf_bytes name = input->ops->meta_name(input, letter->delivery->message, i, letter->arena);
+        if (!name.data)
+            break;
+        if (!txf_bytes_is(name, "id"))
+            add_fact(letter, &facts, name);
+    }
+    txf_buffer_add_char(&facts, '}');
+    add(letter, TXF_LETTER_META, txf_buffer_finish(&facts, letter->arena));
+}
+
+/* What a replay needs, and neither Spring's headers nor a topic would keep. */
+static void add_circumstances(letter_builder *letter, const txf_plan *plan) {
+    const txf_input *input = letter->delivery->input;
+    if (plan->dead_letters && plan->dead_letters->type->role == TXF_DATABASE) {
+        txf_bytes topic = letter->record.topic;
+        add(letter, TXF_LETTER_TIME, txf_arena_integer(letter->arena, txf_wall_milliseconds()));
+        add(letter, TXF_LETTER_INPUT, (txf_bytes){topic.data, topic.size - strlen(TXF_DEAD_LETTER_SUFFIX)});
+    }
+    if (input->partitioned || plan->dead_letter_queue || !input->ops->meta)
+        return;
+    add_facts(letter);
+    txf_json body = {};
+    txf_error ignored;
+    if (input->bulk ||
+        (input->ops->decode && input->ops->decode(input, letter->delivery->message, &body, letter->arena, &ignored)))
+        add(letter, TXF_LETTER_UNREAD, TXF_LITERAL("true"));
+    else
+        add(letter, TXF_LETTER_BODY, body.text);
+}
+
 txf_record txf_own_dead_letter(const txf_delivery *delivery, const txf_error *cause, const txf_plan *plan,
                                txf_arena *arena) {
     letter_builder letter = {txf_dead_letter(delivery, cause, plan, arena), delivery, arena};
-    if (!delivery->input->ops->original)
+    if (!delivery->input->ops->original) {
+        add_circumstances(&letter, plan);
         return letter.record;
+    }
     letter.record.value = delivery->input->ops->original(delivery->message);
     letter.record.headers = (txf_headers){0}; /* JMS allows no hyphen in a name. */
     add(&letter, "txflow_error", txf_arena_copy(arena, txf_bytes_of(cause->message)));

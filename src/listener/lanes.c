@@ -47,6 +47,22 @@ txf_time txf_lanes_resume(txf_listener *listener) {
     return soonest;
 }
 
+bool txf_listener_keep_to_failures(txf_listener *listener) {
+    txf_input *input = listener->input;
+    if (!listener->claimed || input->lane_count == 0)
+        return true;
+    bool some = false;
+    for (txf_lane *lane = input->lanes; lane < input->lanes + input->lane_count; lane++) {
+        bool failing = lane->committed.attempts || lane->committed.deaths;
+        some |= failing;
+        if (!failing) {
+            steer(listener, lane, false);
+            lane->resume_at = TXF_NEVER;
+        }
+    }
+    return some;
+}
+
 static bool has_passed_markers(const txf_lane *lane) {
     return lane->running && txf_position_compare(lane->horizon, lane->committed.position) > 0;
 }

@@ -31,6 +31,13 @@ typedef bool txf_referee(void *context, txf_txn *txn, const txf_delivery *delive
 txf_record txf_dead_letter(const txf_delivery *delivery, const txf_error *cause, const txf_plan *plan,
                            txf_arena *arena);
 
+/* Headers that only the flow's own letters have. docs/formats.md describes them. */
+#define TXF_LETTER_TIME "txflow-failed"
+#define TXF_LETTER_INPUT "txflow-input"
+#define TXF_LETTER_META "txflow-meta"
+#define TXF_LETTER_BODY "txflow-body"
+#define TXF_LETTER_UNREAD "txflow-unread"
+
 /* The same for the flow's own dead-letter place, which may take the message as its broker encoded it. */
 txf_record txf_own_dead_letter(const txf_delivery *delivery, const txf_error *cause, const txf_plan *plan,
                                txf_arena *arena);
@@ -53,6 +60,7 @@ typedef struct txf_listener_setup {
     const char *dead_letter_topic; /* Used if the plan's dead letters go to a broker. */
     txf_handler *handle;
     txf_handler *recover; /* For a message that is out of attempts. May be NULL. */
+    bool recover_reports; /* So the listener logs nothing of it. */
     /* Takes all the messages of a transaction, in place of `handle`. May be NULL. */
     txf_status (*handle_all)(void *context, txf_txn *txn, const txf_delivery *deliveries, size_t count,
                              txf_error *error);
@@ -86,6 +94,9 @@ txf_status txf_listener_turn(txf_listener *listener, txf_time *nap, txf_error *e
 
 /* Whether messages that it has taken are still to be handled. */
 bool txf_listener_is_busy(const txf_listener *listener);
+
+/* Between turns: pauses for good each lane whose next message has not failed. False once no other is left. */
+bool txf_listener_keep_to_failures(txf_listener *listener);
 
 /* Stops reading, and returns once what it committed can be read. */
 void txf_listener_settle(txf_listener *listener);

@@ -169,7 +169,7 @@ static txf_status report_disposal(txf_listener *listener, const txf_message *mes
     const char *name = txf_name_message(listener, message);
     if (verdict == TXF_VERDICT_BURY)
         txf_report_dead_letter(listener, name, &listener->cause);
-    else
+    else if (!listener->setup.recover_reports)
         txf_log_error(&listener->host->log, TXF_LOG_WARN, listener->setup.name, &listener->cause,
                       "%s went to the failure steps", name);
     return TXF_OK;

@@ -90,6 +90,8 @@ typedef struct txf_input_ops {
     void (*answer)(txf_input *input, txf_message *message, const txf_reply *reply, const txf_error *failure);
     /* A header that can be read, but is never sent on. */
     txf_value (*request_header)(const txf_input *input, const txf_message *message, txf_bytes name);
+    /* The name of a message's nth fact in `meta`, or null after the last, if its own data decides which it has. */
+    txf_bytes (*meta_name)(const txf_input *input, const txf_message *message, size_t index, txf_arena *arena);
     /* The whole message as its broker encoded it, which is then the value of its dead letter. */
     txf_bytes (*original)(const txf_message *message);
 } txf_input_ops;

@@ -184,9 +184,9 @@ static void steer(txf_input *input, txf_lane *) {
     ((txf_consumer *)input)->steered = true;
 }
 
-static txf_headers headers(const txf_input *, const txf_message *message, txf_arena *arena) {
+txf_headers txf_kafka_headers(const rd_kafka_message_t *message, txf_arena *arena) {
     rd_kafka_headers_t *native = NULL;
-    if (rd_kafka_message_headers(message->native, &native))
+    if (rd_kafka_message_headers(message, &native))
         return (txf_headers){0};
     size_t count = rd_kafka_header_cnt(native);
     txf_header *items = txf_arena_take(arena, count * sizeof *items);
@@ -198,6 +198,10 @@ static txf_headers headers(const txf_input *, const txf_message *message, txf_ar
         items[i] = (txf_header){txf_bytes_of(name), {value, size}};
     }
     return (txf_headers){items, count};
+}
+
+static txf_headers headers(const txf_input *, const txf_message *message, txf_arena *arena) {
+    return txf_kafka_headers(message->native, arena);
 }
 
 static txf_value meta(const txf_input *input, const txf_message *message, txf_bytes name, txf_arena *arena) {

@@ -38,7 +38,11 @@ typedef struct txf_consumer {
 
 extern const txf_input_type txf_receive_type;
 
+txf_headers txf_kafka_headers(const rd_kafka_message_t *message, txf_arena *arena);
+
 /* group.c: the group's offsets, whose metadata holds the bookmarks. */
+void txf_add_bookmark(rd_kafka_topic_partition_list_t *offsets, const char *topic, int32_t partition,
+                      const txf_bookmark *bookmark);
 void txf_consumer_add_offset(const txf_consumer *consumer, rd_kafka_topic_partition_list_t **offsets,
                              const txf_lane *lane, const txf_bookmark *bookmark);
 txf_status txf_consumer_store_offsets(txf_consumer *consumer, const rd_kafka_topic_partition_list_t *offsets,

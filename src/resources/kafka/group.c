@@ -7,6 +7,7 @@
 #include <inttypes.h>
 
 #include "base/map.h"
+#include "resources/kafka/repair.h"
 
 #define DESCRIBE_EVERY (5 * TXF_SECOND)
 #define FOLLOW_EVERY (100 * TXF_MILLISECOND)
@@ -16,16 +17,21 @@ static txf_resource *resource_of(const txf_consumer *self) {
     return self->client.resource;
 }
 
+void txf_add_bookmark(rd_kafka_topic_partition_list_t *offsets, const char *topic, int32_t partition,
+                      const txf_bookmark *bookmark) {
+    char text[TXF_BOOKMARK_SIZE];
+    txf_bookmark_format(bookmark, text);
+    rd_kafka_topic_partition_t *entry = rd_kafka_topic_partition_list_add(offsets, topic, partition);
+    entry->offset = (int64_t)bookmark->checkpoint.position.major;
+    entry->metadata = txf_copy_text(txf_bytes_of(text));
+    entry->metadata_size = strlen(text);
+}
+
 void txf_consumer_add_offset(const txf_consumer *consumer, rd_kafka_topic_partition_list_t **offsets,
                              const txf_lane *lane, const txf_bookmark *bookmark) {
     if (!*offsets)
         *offsets = rd_kafka_topic_partition_list_new((int)consumer->base.lane_count);
-    char text[TXF_BOOKMARK_SIZE];
-    txf_bookmark_format(bookmark, text);
-    rd_kafka_topic_partition_t *entry = rd_kafka_topic_partition_list_add(*offsets, consumer->topic, lane->number);
-    entry->offset = (int64_t)bookmark->checkpoint.position.major;
-    entry->metadata = txf_copy_text(txf_bytes_of(text));
-    entry->metadata_size = strlen(text);
+    txf_add_bookmark(*offsets, consumer->topic, lane->number, bookmark);
 }
 
 txf_status txf_consumer_describe(txf_consumer *consumer, txf_error *error) {
@@ -67,17 +73,18 @@ static bool needs_flag(const txf_consumer *self) {
     return self->decides || self->start == TXF_START_LATEST;
 }
 
-static void flag_name(const txf_consumer *self, char out[TXF_KAFKA_TOPIC_SIZE]) {
+void txf_group_flag_name(const txf_resource *resource, const char *group, const char *topic,
+                         char out[TXF_KAFKA_TOPIC_SIZE]) {
     char identity[160];
-    snprintf(identity, sizeof identity, "%.120s-%016" PRIx64, self->topic,
-             txf_hash(txf_bytes_of(self->group)) * 31 + txf_hash(txf_bytes_of(self->topic)));
-    txf_kafka_state_topic(resource_of(self), identity, out);
+    snprintf(identity, sizeof identity, "%.120s-%016" PRIx64, topic,
+             txf_hash(txf_bytes_of(group)) * 31 + txf_hash(txf_bytes_of(topic)));
+    txf_kafka_state_topic(resource, identity, out);
 }
 
 static txf_status look_for_flag(txf_consumer *self, txf_topic_use use, txf_error *error) {
     char name[TXF_KAFKA_TOPIC_SIZE];
     txf_topic_facts facts;
-    flag_name(self, name);
+    txf_group_flag_name(resource_of(self), self->group, self->topic, name);
     TXF_RETURN_ON_ERROR(txf_kafka_describe(resource_of(self), name, use, &facts, error));
     self->flagged = facts.partitions > 0;
     return TXF_OK;
@@ -133,7 +140,7 @@ static txf_status refuse_expired_offsets(const txf_consumer *self, txf_error *er
     if (count > 0)
         return TXF_OK;
     char name[TXF_KAFKA_TOPIC_SIZE];
-    flag_name(self, name);
+    txf_group_flag_name(resource_of(self), self->group, self->topic, name);
     txf_error_set(error, TXF_STOP, "", "group \"%s\" has read topic \"%s\" before, but its offsets are gone",
                   self->group, self->topic);
     return txf_error_hint(error,

@@ -150,6 +150,18 @@ static txf_value meta(const txf_input *input, const txf_message *message, txf_by
     return txf_event_field(message->native, ((const outbox *)input)->slot, name, arena);
 }
 
+static txf_bytes meta_name(const txf_input *, const txf_message *message, size_t index, txf_arena *arena) {
+    const txf_event *event = message->native;
+    if (event->layout)
+        return index < event->layout->relation.column_count ? event->layout->relation.columns[index].name
+                                                            : TXF_NULL_BYTES;
+    txf_json content;
+    txf_error ignored;
+    if (event->flaw || txf_json_parse(&content, event->values[0], arena, &ignored) || index >= content.count)
+        return TXF_NULL_BYTES;
+    return txf_json_name(&content, &content.members[index], arena);
+}
+
 static void close_input(txf_input *input) {
     outbox *self = (outbox *)input;
     txf_error ignored; /* The next claim goes on with it. */
@@ -175,6 +187,7 @@ txf_input *txf_pg_outbox_open(const txf_input_spec *spec) {
         .reached_goal = reached_goal,
         .headers = headers,
         .meta = meta,
+        .meta_name = meta_name,
         .close = close_input,
         .consume = consume,
         .decode = decode,

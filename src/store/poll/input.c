@@ -289,6 +289,11 @@ static txf_value meta(const txf_input *input, const txf_message *message, txf_by
     return TXF_MISSING_VALUE;
 }
 
+static txf_bytes meta_name(const txf_input *input, const txf_message *, size_t index, txf_arena *) {
+    const txf_rows *columns = &((const poller *)input)->table->columns;
+    return index < columns->count ? txf_cell(columns, index, TXF_COLUMN_NAME) : TXF_NULL_BYTES;
+}
+
 static void close_input(txf_input *input) {
     poller *self = (poller *)input;
     txf_poll_table *table = self->table;
@@ -312,6 +317,7 @@ txf_input *txf_poll_open(const txf_input_spec *spec) {
         .reached_goal = reached_goal,
         .headers = headers,
         .meta = meta,
+        .meta_name = meta_name,
         .close = close_input,
     };
     poller *self = txf_alloc(sizeof *self);

@@ -1,0 +1,35 @@
+/* What the repair commands ask of Kafka. */
+#ifndef TXF_RESOURCES_KAFKA_REPAIR_H
+#define TXF_RESOURCES_KAFKA_REPAIR_H
+
+#include "resources/kafka/admin.h"
+
+/* browse.c. Visits what is committed up to the topic's present end, in order within each partition. A topic that does
+ * not exist is empty. The record lasts for the visit. */
+typedef txf_status txf_kafka_visitor(void *context, const txf_record *record, int64_t offset, txf_error *error);
+txf_status txf_kafka_scan(txf_resource *resource, const char *topic, txf_kafka_visitor *visit, void *context,
+                          txf_error *error);
+
+/* One group's offsets on one topic. Each array has an item for each partition, and -1 stands for none. */
+typedef struct txf_group {
+    txf_resource *resource;
+    const char *name, *topic;
+    txf_topic_facts facts;
+} txf_group;
+
+txf_status txf_group_open(txf_group *out, const txf_input_spec *spec, txf_error *error);
+txf_status txf_group_count_members(const txf_group *group, size_t *out, txf_error *error);
+txf_status txf_group_read(const txf_group *group, int64_t *offsets, txf_error *error);
+/* Any decider adopts these offsets. Kafka refuses them while the group has a member. */
+txf_status txf_group_move(const txf_group *group, const int64_t *offsets, txf_error *error);
+txf_status txf_group_forget(const txf_group *group, txf_error *error);
+/* The first record at or after the time. */
+txf_status txf_group_find_time(const txf_group *group, int64_t milliseconds, int64_t *offsets, txf_error *error);
+
+/* group.c. The state topic whose existence says that the group has had offsets. */
+void txf_group_flag_name(const txf_resource *resource, const char *group, const char *topic,
+                         char out[TXF_KAFKA_TOPIC_SIZE]);
+
+txf_status txf_kafka_delete_topic(txf_resource *resource, const char *topic, txf_error *error);
+
+#endif
