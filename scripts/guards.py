@@ -46,6 +46,13 @@ GUARDS = {
         "test_outages.py::test_a_broker_that_vanishes_in_the_middle_of_sending_offsets[return]",
         "kept us waiting",
     ),
+    "group-lock": Guard(
+        "src/store/groups/group.c",
+        "if (dialect_of(groups)->lock_groups.text)",
+        "if (false)",
+        "test_aggregate.py::test_a_timeout_waits_for_a_member_that_is_completing_its_group",
+        "a group went on twice",
+    ),
     "queue-plans": Guard(
         "src/resources/postgres/dialect.c",
         "ORDER BY id LIMIT (SELECT $2::bigint)",

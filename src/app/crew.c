@@ -58,7 +58,7 @@ static void add_publishers(txf_crew *self, txf_runners *runners, txf_flow *flow)
 static void add_worker(txf_crew *self, const txf_flow *flow, const txf_source *source) {
     txf_runner *runner = add_runner(self, &self->runners, flow);
     const txf_call_step *call = txf_only_call(flow);
-    runner->worker = txf_worker_new(flow, source->input.format);
+    runner->worker = txf_worker_new(flow, source);
     txf_runner_start(runner, &(txf_listener_setup){
                                  .name = flow->id,
                                  .plan = &source->plan,

@@ -15,10 +15,11 @@ const txf_input_type *const txf_local_input_types[] = {&txf_http_input_type, &tx
                                                        &txf_feed_type, NULL};
 
 const txf_step_type *const txf_step_types[] = {
-    &txf_sql_step,  &txf_send_step,  &txf_outbox_step, &txf_dedupe_step,    &txf_set_step,
-    &txf_lua_step,  &txf_if_step,    &txf_switch_step, &txf_each_step,      &txf_do_step,
-    &txf_stop_step, &txf_try_step,   &txf_throw_step,  &txf_rethrow_step,   &txf_http_step,
-    &txf_file_step, &txf_reply_step, &txf_log_step,    &txf_call_step_type, NULL,
+    &txf_sql_step,  &txf_send_step, &txf_outbox_step, &txf_dedupe_step, &txf_aggregate_step,
+    &txf_set_step,  &txf_lua_step,  &txf_if_step,     &txf_switch_step, &txf_each_step,
+    &txf_do_step,   &txf_stop_step, &txf_try_step,    &txf_throw_step,  &txf_rethrow_step,
+    &txf_http_step, &txf_file_step, &txf_reply_step,  &txf_log_step,    &txf_call_step_type,
+    NULL,
 };
 
 static size_t add_types(const txf_input_type *const *types, const txf_input_type **out, size_t count) {

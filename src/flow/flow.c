@@ -189,5 +189,9 @@ txf_status txf_load_flow(txf_loader *loader, const txf_node *key, const txf_node
     if (config->commit_order)
         TXF_RETURN_ON_ERROR(load_order(loader, config->commit_order, &rules, error));
     TXF_RETURN_ON_ERROR(load_inputs(loader, config->input, error));
+    txf_source *timeouts = flow->aggregate ? txf_add_timeouts(loader) : nullptr;
+    if (timeouts && config->catch)
+        TXF_RETURN_ON_ERROR(
+            txf_wrap_in_try(loader, node, &timeouts->timeout_steps, config->catch, config->undo, error));
     return txf_make_plans(loader, node, &rules, error) ? txf_error_place(error, key->place) : TXF_OK;
 }

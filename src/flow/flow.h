@@ -22,6 +22,7 @@ typedef struct txf_source {
     txf_plan plan;
     const char *dead_letter_topic;
     int64_t workers;
+    struct txf_steps *timeout_steps; /* In place of the flow's, if its messages are groups whose time is up. */
 } txf_source;
 
 /* The transaction of a step that commits at once. */
@@ -57,7 +58,8 @@ typedef struct txf_flow {
     TXF_LIST(txf_error) warnings;
     TXF_LIST(struct txf_call_step *) calls;
     const char *reply_place;
-    txf_claims *dedupes; /* May be NULL. */
+    txf_claims *dedupes;             /* May be NULL. */
+    struct txf_aggregate *aggregate; /* May be NULL. */
     bool catches;
 
     /* A program sets these. */
@@ -94,7 +96,7 @@ txf_resource *txf_file_resource(const txf_file *file, const char *name); /* NULL
 /* What one worker needs to run a flow's steps. It is the context of these handlers. */
 typedef struct txf_worker txf_worker;
 
-txf_worker *txf_worker_new(const txf_flow *flow, txf_format format);
+txf_worker *txf_worker_new(const txf_flow *flow, const txf_source *source);
 void txf_worker_free(txf_worker *worker);
 txf_status txf_worker_handle(void *worker, txf_txn *txn, const txf_delivery *delivery, txf_error *error);
 txf_status txf_worker_handle_all(void *worker, txf_txn *txn, const txf_delivery *deliveries, size_t count,

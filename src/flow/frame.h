@@ -4,6 +4,7 @@
 
 #include "flow/flow.h"
 #include "message/json.h"
+#include "store/groups/scout.h"
 
 typedef enum txf_root {
     TXF_ROOT_BODY,
@@ -39,13 +40,14 @@ typedef struct txf_variable {
 
 struct txf_worker {
     const txf_flow *flow;
-    txf_format format;
+    const txf_source *source;
     txf_txn *asides;     /* One for each of the flow's, made when first used. */
     void *http;          /* libcurl's handle, likewise. */
     txf_arena scratch;   /* Lives for one message. */
     struct txf_lua *lua; /* Made when an expression first needs it. */
     txf_json opened[8];  /* The latest large containers of this message, so that a loop indexes each once. */
     size_t opened_count;
+    txf_scout scout;
 };
 
 typedef struct txf_frame {
@@ -64,6 +66,7 @@ typedef struct txf_frame {
     txf_variable *variables;
     bool has_headers, has_json; /* They are read when first needed. */
     bool ended;                 /* The remaining steps are skipped. */
+    bool ended_element;         /* But `each` goes on with its next. */
 } txf_frame;
 
 /* Puts the message back as it was in `saved`. Variables stay as they are. */

@@ -30,13 +30,18 @@ txf_status txf_load_steps(txf_loader *loader, const txf_node *node, const char *
 /* `steps` may be NULL. */
 txf_status txf_run_steps(const txf_steps *steps, txf_frame *frame, txf_error *error);
 
-extern const txf_step_type txf_sql_step, txf_send_step, txf_outbox_step, txf_dedupe_step, txf_set_step, txf_lua_step,
-    txf_if_step, txf_switch_step, txf_each_step, txf_do_step, txf_stop_step, txf_try_step, txf_throw_step,
-    txf_rethrow_step, txf_http_step, txf_file_step, txf_reply_step, txf_log_step, txf_call_step_type;
+extern const txf_step_type txf_sql_step, txf_send_step, txf_outbox_step, txf_dedupe_step, txf_aggregate_step,
+    txf_set_step, txf_lua_step, txf_if_step, txf_switch_step, txf_each_step, txf_do_step, txf_stop_step, txf_try_step,
+    txf_throw_step, txf_rethrow_step, txf_http_step, txf_file_step, txf_reply_step, txf_log_step, txf_call_step_type;
 
 /* steps/try.c. Replaces *steps with one `try` around them. `owner` has the keys catch and undo. */
 txf_status txf_wrap_in_try(txf_loader *loader, const txf_node *owner, txf_steps **steps, txf_steps *catch, bool undo,
                            txf_error *error);
+
+/* steps/aggregate.c. Adds the input of the flow's groups whose time is up. */
+txf_source *txf_add_timeouts(txf_loader *loader);
+/* Puts a closed group in vars.group, and makes its members the body. It must live as long as the transaction. */
+txf_status txf_unpack_group(txf_frame *frame, txf_bytes group, txf_error *error);
 
 /* steps/http.c */
 void txf_http_client_free(void *client);

@@ -5,9 +5,9 @@
 
 enum { MOST_RERUNS = 5 };
 
-txf_worker *txf_worker_new(const txf_flow *flow, txf_format format) {
+txf_worker *txf_worker_new(const txf_flow *flow, const txf_source *source) {
     txf_worker *worker = txf_alloc(sizeof *worker);
-    *worker = (txf_worker){.flow = flow, .format = format, .asides = txf_alloc(flow->asides.count * sizeof(txf_txn))};
+    *worker = (txf_worker){.flow = flow, .source = source, .asides = txf_alloc(flow->asides.count * sizeof(txf_txn))};
     return worker;
 }
 
@@ -17,6 +17,7 @@ void txf_worker_free(txf_worker *worker) {
             txf_txn_free(&worker->asides[i]);
     free(worker->asides);
     txf_http_client_free(worker->http);
+    txf_scout_free(&worker->scout);
     txf_lua_free(worker->lua);
     txf_arena_free(&worker->scratch);
     free(worker);
@@ -74,8 +75,10 @@ static txf_status open_frame(txf_frame *frame, txf_worker *worker, txf_txn *txn,
                          .error = delivery->cause,
                          .delivery = delivery,
                          .raw = message->raw,
-                         .format = worker->format,
+                         .format = worker->source->input.format,
                          .key = message->key};
+    if (worker->source->timeout_steps && txf_unpack_group(frame, message->raw, error) && !delivery->cause)
+        return error->status;
     if (!input->ops->decode)
         return TXF_OK;
     txf_status status = input->ops->decode(input, message, &frame->json, &worker->scratch, error);
@@ -117,7 +120,9 @@ bool txf_worker_referee(void *worker, txf_txn *txn, const txf_delivery *delivery
 }
 
 txf_status txf_worker_handle(void *worker, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {
-    return run(worker, ((txf_worker *)worker)->flow->steps, txn, delivery, error);
+    txf_worker *self = worker;
+    return run(self, self->source->timeout_steps ? self->source->timeout_steps : self->flow->steps, txn, delivery,
+               error);
 }
 
 txf_status txf_worker_recover(void *worker, txf_txn *txn, const txf_delivery *delivery, txf_error *error) {

@@ -79,6 +79,7 @@ typedef struct txf_dialect {
     txf_statement drop_lease; /* name, owner */
 
     const struct txf_poll_dialect *poll;
+    const struct txf_group_dialect *groups;
 } txf_dialect;
 
 typedef struct txf_db txf_db;

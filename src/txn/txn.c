@@ -390,6 +390,9 @@ static txf_status commit_in_order(txf_txn *txn, txf_txn *committer, txf_status *
 }
 
 static txf_status commit(txf_txn *txn, txf_error *error) {
+    for (size_t i = 0; i < txn->hooks.count; i++)
+        if (txn->hooks.items[i].before_commit)
+            TXF_RETURN_ON_ERROR(txn->hooks.items[i].before_commit(txn->hooks.items[i].argument, error));
     for (size_t i = 0; i <= txn->plan->part_count; i++)
         TXF_RETURN_ON_ERROR(vouch(member(txn, i), error));
     txf_txn *committer;

@@ -19,6 +19,7 @@ typedef struct txf_answer {
 typedef struct txf_hook {
     void (*run)(txf_status outcome, void *argument);
     void *argument;
+    txf_status (*before_commit)(void *argument, txf_error *error); /* Adds its last work. May be NULL. */
 } txf_hook;
 
 typedef struct txf_txn {

@@ -7,7 +7,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     txf_txn txn = {0};
     const char *source = txf_arena_text(&txn.arena, fuzz_bytes(data, size));
-    txf_worker *worker = txf_worker_new(&(txf_flow){0}, TXF_FORMAT_JSON);
+    txf_worker *worker = txf_worker_new(&(txf_flow){0}, &(txf_source){0});
     txf_frame frame = {.worker = worker,
                        .txn = &txn,
                        .arena = &txn.arena,

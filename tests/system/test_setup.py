@@ -88,6 +88,16 @@ def test_polling_needs_no_replication(world, cleanup):
     assert world.sql("SELECT rolreplication FROM pg_roles WHERE rolname = %s", world.name) == [(False,)]
 
 
+def test_groups_need_no_more_than_the_script_grants(world):
+    steps = [{"aggregate": {"by": "body", "count": 2, "timeout": "1h"}, "on_timeout": []}]
+    file = set_up(world, world.name, {"input": {"receive": "in"}, "steps": steps})
+    world.command("send", file, "db", "in", stdin="1\n1\n2\n")
+    world.drain(file)
+    world.sql("UPDATE txflow_group SET due = 1")
+    world.drain(file)
+    assert world.sql("SELECT id, closed FROM txflow_group") == [(b"2", 1)]
+
+
 def test_check_names_a_sequence_that_a_default_needs(world):
     world.sql(TABLES)
     flow = {"input": {"receive": "in"}, "steps": [{"sql": "INSERT INTO a (n) VALUES (1)"}]}

@@ -30,7 +30,7 @@ static void agrees_with_lua(void **) {
     uint64_t random = 1;
     txf_arena sources = {0};
     txf_txn txn = {0};
-    txf_worker *worker = txf_worker_new(&(txf_flow){0}, TXF_FORMAT_JSON);
+    txf_worker *worker = txf_worker_new(&(txf_flow){0}, &(txf_source){0});
     size_t compared = 0;
     for (int i = 0; i < EXPRESSIONS; i++) {
         txf_arena_reset(&txn.arena);
@@ -60,7 +60,7 @@ static void agrees_with_lua(void **) {
 
 static void joining_keeps_the_digits_of_a_json_number(void **) {
     txf_txn txn = {0};
-    txf_worker *worker = txf_worker_new(&(txf_flow){0}, TXF_FORMAT_JSON);
+    txf_worker *worker = txf_worker_new(&(txf_flow){0}, &(txf_source){0});
     txf_frame frame = {.worker = worker, .txn = &txn, .arena = &txn.arena, .raw = TXF_LITERAL("{\"a\":1.50}")};
     txf_value value;
     assert_true(txf_shortcut_evaluate(txf_shortcut_compile("'$' .. body.a", &txn.arena), &frame, &value));

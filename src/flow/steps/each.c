@@ -88,7 +88,7 @@ static txf_status run(const void *step, txf_frame *frame, txf_error *error) {
         txf_value element = is_lone ? array : txf_json_value(&json, &json.members[i], frame->arena);
         TXF_RETURN_ON_ERROR(enter(self, frame, element, &node, error));
         TXF_RETURN_ON_ERROR(txf_run_steps(self->steps, frame, error));
-        if (frame->ended)
+        if (frame->ended && !frame->ended_element)
             break;
         txf_frame_restore(frame, &before);
     }

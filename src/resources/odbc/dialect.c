@@ -2,9 +2,6 @@
 
 /* Names must differ by case and by trailing spaces. */
 #define STORED ") ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4 COLLATE = utf8mb4_nopad_bin"
-#define NOW_MS "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)"
-#define ITEMS(list, type)                                                                                              \
-    "JSON_TABLE(" list ", '$[*]' COLUMNS (place FOR ORDINALITY, hex " type " CHARSET ascii PATH '$')) items"
 #define EXPIRED "claimed < UTC_TIMESTAMP(3) - INTERVAL CAST($4 AS SIGNED) * 1000 MICROSECOND"
 #define NEXT_IN_QUEUE(condition)                                                                                       \
     "SELECT CONCAT(q.due, '/', q.id), `key`, value, headers FROM "                                                     \
@@ -50,6 +47,13 @@ const txf_dialect txf_mariadb_dialect = {
         "CREATE TABLE IF NOT EXISTS txflow_queue (\n"
         "    queue varchar(512), due bigint DEFAULT 0, id bigint AUTO_INCREMENT,\n"
         "    `key` longblob, value longblob, headers longblob, PRIMARY KEY (queue, due, id), KEY (id)" STORED ";\n"
+        "CREATE TABLE IF NOT EXISTS txflow_group (\n"
+        "    flow varchar(255), id varbinary(256), closed smallint NOT NULL DEFAULT 0, due bigint NOT NULL DEFAULT 0,\n"
+        "    members integer NOT NULL DEFAULT 0, wanted integer, has_request smallint NOT NULL DEFAULT 0,\n"
+        "    size integer NOT NULL DEFAULT 0, PRIMARY KEY (flow, id), KEY due (flow, closed, due)" STORED ";\n"
+        "CREATE TABLE IF NOT EXISTS txflow_member (\n"
+        "    flow varchar(255), id varbinary(256), number integer, member varbinary(256),\n"
+        "    `key` longblob, value longblob NOT NULL, headers longblob, PRIMARY KEY (flow, id, number)" STORED ";\n"
         "CREATE TABLE IF NOT EXISTS txflow_file (\n"
         "    flow varchar(255), path varbinary(2048), seq bigint NOT NULL, length bigint NOT NULL,\n"
         "    PRIMARY KEY (flow, path)" STORED ";\n"
@@ -94,10 +98,12 @@ const txf_dialect txf_mariadb_dialect = {
                       "AND major = CAST($4 AS SIGNED) AND minor = CAST($5 AS SIGNED)",
                       "ttttttttttt"},
 
-    .find_ids = {"SELECT place FROM " ITEMS("$2", "varchar(512)") " STRAIGHT_JOIN txflow_inbox FORCE INDEX (PRIMARY) "
-                                                                  "ON flow = $1 AND id = UNHEX(hex)",
+    .find_ids = {"SELECT place FROM " TXF_MARIADB_ITEMS(
+                     "$2", "varchar(512)") " STRAIGHT_JOIN txflow_inbox FORCE INDEX (PRIMARY) "
+                                           "ON flow = $1 AND id = UNHEX(hex)",
                  "tl"},
-    .digest_ids = {"SELECT UNHEX(SHA2(UNHEX(hex), 256)) FROM " ITEMS("$1", "longtext") " ORDER BY place", "l"},
+    .digest_ids = {"SELECT UNHEX(SHA2(UNHEX(hex), 256)) FROM " TXF_MARIADB_ITEMS("$1", "longtext") " ORDER BY place",
+                   "l"},
     .insert_id = {"INSERT INTO txflow_inbox (flow, id) VALUES ($1, $2)", "tb"},
     /* A place is an id. The expired ones are found first, by a read that takes no locks. */
     .expire_ids = {"SELECT JSON_ARRAYAGG(HEX(id)) INTO @txflow FROM "
@@ -105,9 +111,10 @@ const txf_dialect txf_mariadb_dialect = {
                    "WHERE " EXPIRED ";"
                    "SELECT (SELECT id FROM txflow_inbox WHERE flow = $1 AND id >= $2 ORDER BY id LIMIT 1 OFFSET $3), "
                    "  JSON_LENGTH(@txflow);"
-                   "DELETE i FROM " ITEMS("@txflow", "varchar(512)") " STRAIGHT_JOIN txflow_inbox i FORCE INDEX "
-                                                                     "(PRIMARY) ON flow = $1 AND id = UNHEX(hex) "
-                                                                     "WHERE " EXPIRED,
+                   "DELETE i FROM " TXF_MARIADB_ITEMS("@txflow",
+                                                      "varchar(512)") " STRAIGHT_JOIN txflow_inbox i FORCE INDEX "
+                                                                      "(PRIMARY) ON flow = $1 AND id = UNHEX(hex) "
+                                                                      "WHERE " EXPIRED,
                    "tbtt"},
     .read_sweep = {"SELECT place FROM txflow_sweep WHERE flow = $1", "t"},
     .save_sweep = {"INSERT INTO txflow_sweep VALUES ($1, $2) ON DUPLICATE KEY UPDATE place = VALUES(place)", "tb"},
@@ -164,21 +171,24 @@ const txf_dialect txf_mariadb_dialect = {
     .drop_heuristics = {"DELETE FROM txflow_heuristic WHERE gid = $1", "t"},
 
     .enqueue = {"INSERT INTO txflow_queue (queue, `key`, value, headers) VALUES ($1, $2, $3, $4)", "tbbb"},
-    .enqueue_later = {"INSERT INTO txflow_queue (queue, `key`, value, headers, due) VALUES ($1, $2, $3, $4, " NOW_MS
-                      " + CAST($5 AS SIGNED))",
-                      "tbbbt"},
-    .read_queue = {NEXT_IN_QUEUE("due BETWEEN 1 AND " NOW_MS) ";" NEXT_IN_QUEUE("due = 0"), "ttt"},
+    .enqueue_later =
+        {"INSERT INTO txflow_queue (queue, `key`, value, headers, due) VALUES ($1, $2, $3, $4, " TXF_MARIADB_NOW_MS
+         " + CAST($5 AS SIGNED))",
+         "tbbbt"},
+    .read_queue = {NEXT_IN_QUEUE("due BETWEEN 1 AND " TXF_MARIADB_NOW_MS) ";" NEXT_IN_QUEUE("due = 0"), "ttt"},
     .browse_queue = {"SELECT CONCAT(due, '/', id), value FROM txflow_queue FORCE INDEX (PRIMARY) WHERE queue = $1 "
                      "AND (due > CAST($2 AS SIGNED) OR (due = CAST($2 AS SIGNED) AND id > CAST($3 AS SIGNED))) "
                      "AND due <= CAST($4 AS SIGNED) ORDER BY due, id LIMIT 100",
                      "tttt"},
-    .dequeue = {"DELETE q FROM " ITEMS("$3", "varchar(40)") " STRAIGHT_JOIN txflow_queue q FORCE INDEX (PRIMARY) "
-                                                            "ON queue = $1 AND due = CAST($2 AS SIGNED) "
-                                                            "AND id = CAST(UNHEX(hex) AS SIGNED)",
+    .dequeue = {"DELETE q FROM " TXF_MARIADB_ITEMS("$3",
+                                                   "varchar(40)") " STRAIGHT_JOIN txflow_queue q FORCE INDEX (PRIMARY) "
+                                                                  "ON queue = $1 AND due = CAST($2 AS SIGNED) "
+                                                                  "AND id = CAST(UNHEX(hex) AS SIGNED)",
                 "ttl"},
     .queue_span = {"SELECT MIN(id), MAX(id) FROM (SELECT MIN(id) AS id FROM txflow_queue WHERE queue = $1 AND due = 0 "
                    "  UNION ALL SELECT MAX(id) FROM txflow_queue WHERE queue = $1 AND due = 0 "
-                   "  UNION ALL SELECT id FROM txflow_queue WHERE queue = $1 AND due BETWEEN 1 AND " NOW_MS ") ids",
+                   "  UNION ALL SELECT id FROM txflow_queue WHERE queue = $1 AND due BETWEEN 1 AND " TXF_MARIADB_NOW_MS
+                   ") ids",
                    "t"},
 
     /* Each assignment sees those before it. */
@@ -200,4 +210,5 @@ const txf_dialect txf_mariadb_dialect = {
     .drop_lease = {"DELETE FROM txflow_lease WHERE name = $1 AND owner = $2", "tt"},
 
     .poll = &txf_mariadb_poll_dialect,
+    .groups = &txf_mariadb_group_dialect,
 };

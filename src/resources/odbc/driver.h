@@ -6,8 +6,13 @@
 #include "store/poll/dialect.h"
 #include "txn/demand.h"
 
+#define TXF_MARIADB_NOW_MS "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)"
+#define TXF_MARIADB_ITEMS(list, type)                                                                                  \
+    "JSON_TABLE(" list ", '$[*]' COLUMNS (place FOR ORDINALITY, hex " type " CHARSET ascii PATH '$')) items"
+
 extern const txf_dialect txf_mariadb_dialect;
 extern const txf_poll_dialect txf_mariadb_poll_dialect;
+extern const struct txf_group_dialect txf_mariadb_group_dialect;
 extern const txf_db_two_phase txf_mariadb_two_phase;
 extern const txf_input_type txf_odbc_outbox_type;
 

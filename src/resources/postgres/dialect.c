@@ -1,7 +1,5 @@
 #include "resources/postgres/driver.h"
 
-#define NOW_MS "(extract(epoch FROM statement_timestamp()) * 1000)::bigint"
-
 /* Queues and journals swing between empty and huge, so their statistics are always wrong. Hence the values written as
  * (SELECT $1), which the planner cannot see. It takes a range between two of them to be narrow, and uses the index.
  * Under such a limit it picks the plan that starts soonest: the index, and no sort. The plain limit around that keeps
@@ -44,6 +42,14 @@ const txf_dialect txf_pg_dialect = {
         "CREATE TABLE IF NOT EXISTS txflow_queue (\n"
         "    queue text COLLATE \"C\", due bigint DEFAULT 0, id bigint GENERATED ALWAYS AS IDENTITY,\n"
         "    key bytea, value bytea, headers bytea, PRIMARY KEY (queue, due, id));\n"
+        "CREATE TABLE IF NOT EXISTS txflow_group (\n"
+        "    flow text COLLATE \"C\", id bytea, closed smallint NOT NULL DEFAULT 0, due bigint NOT NULL DEFAULT 0,\n"
+        "    members integer NOT NULL DEFAULT 0, wanted integer, has_request smallint NOT NULL DEFAULT 0,\n"
+        "    size integer NOT NULL DEFAULT 0, PRIMARY KEY (flow, id));\n"
+        "CREATE INDEX IF NOT EXISTS txflow_group_due ON txflow_group (flow, closed, due) WHERE due > 0;\n"
+        "CREATE TABLE IF NOT EXISTS txflow_member (\n"
+        "    flow text COLLATE \"C\", id bytea, number integer, member bytea,\n"
+        "    key bytea, value bytea NOT NULL, headers bytea, PRIMARY KEY (flow, id, number));\n"
         "CREATE TABLE IF NOT EXISTS txflow_file (\n"
         "    flow text, path text, seq bigint NOT NULL, length bigint NOT NULL, PRIMARY KEY (flow, path));\n"
         "CREATE TABLE IF NOT EXISTS txflow_decision (gid text PRIMARY KEY, flow text NOT NULL, branches text NOT "
@@ -143,18 +149,19 @@ const txf_dialect txf_pg_dialect = {
     .drop_heuristics = {"DELETE FROM txflow_heuristic WHERE gid = $1", "t"},
 
     .enqueue = {"INSERT INTO txflow_queue (queue, key, value, headers) VALUES ($1, $2, $3, $4)", "tbbb"},
-    .enqueue_later = {"INSERT INTO txflow_queue (queue, key, value, headers, due) VALUES ($1, $2, $3, $4, " NOW_MS
-                      " + $5)",
-                      "tbbbt"},
-    .read_queue = {"SELECT due || '/' || id, key, value, headers FROM "
-                   "  (SELECT *, sum(coalesce(length(value), 0)) OVER (ORDER BY due = 0, due, id "
-                   "     ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before FROM "
-                   "    ((SELECT * FROM (SELECT * FROM txflow_queue WHERE queue = $1 AND due > 0 AND due <= " NOW_MS
-                   "        ORDER BY due, id LIMIT (SELECT $2::bigint)) delayed LIMIT $2) "
-                   "     UNION ALL (SELECT * FROM (SELECT * FROM txflow_queue WHERE queue = $1 AND due = 0 "
-                   "        ORDER BY id LIMIT (SELECT $2::bigint)) plain LIMIT $2)) due_now) next "
-                   "WHERE coalesce(before, 0) < $3 ORDER BY due = 0, due, id LIMIT $2",
-                   "ttt", .plan_each_time = true, .binary_results = true},
+    .enqueue_later =
+        {"INSERT INTO txflow_queue (queue, key, value, headers, due) VALUES ($1, $2, $3, $4, " TXF_PG_NOW_MS " + $5)",
+         "tbbbt"},
+    .read_queue =
+        {"SELECT due || '/' || id, key, value, headers FROM "
+         "  (SELECT *, sum(coalesce(length(value), 0)) OVER (ORDER BY due = 0, due, id "
+         "     ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before FROM "
+         "    ((SELECT * FROM (SELECT * FROM txflow_queue WHERE queue = $1 AND due > 0 AND due <= " TXF_PG_NOW_MS
+         "        ORDER BY due, id LIMIT (SELECT $2::bigint)) delayed LIMIT $2) "
+         "     UNION ALL (SELECT * FROM (SELECT * FROM txflow_queue WHERE queue = $1 AND due = 0 "
+         "        ORDER BY id LIMIT (SELECT $2::bigint)) plain LIMIT $2)) due_now) next "
+         "WHERE coalesce(before, 0) < $3 ORDER BY due = 0, due, id LIMIT $2",
+         "ttt", .plan_each_time = true, .binary_results = true},
     .browse_queue = {"SELECT due || '/' || id, value FROM (SELECT * FROM txflow_queue "
                      "  WHERE queue = $1 AND (due, id) > ($2, $3) AND due <= $4 "
                      "  ORDER BY due, id LIMIT (SELECT 100)) next ORDER BY due, id LIMIT 100",
@@ -170,7 +177,7 @@ const txf_dialect txf_pg_dialect = {
                    "    (SELECT id FROM (SELECT id FROM plain ORDER BY id LIMIT (SELECT 1)) a LIMIT 1)), "
                    "  greatest(max(id), "
                    "    (SELECT id FROM (SELECT id FROM plain ORDER BY id DESC LIMIT (SELECT 1)) z LIMIT 1)) "
-                   "FROM txflow_queue WHERE queue = $1 AND due > (SELECT 0) AND due <= (SELECT " NOW_MS ")",
+                   "FROM txflow_queue WHERE queue = $1 AND due > (SELECT 0) AND due <= (SELECT " TXF_PG_NOW_MS ")",
                    "t", .plan_each_time = true},
 
     .plan_append = {"INSERT INTO txflow_file AS f VALUES ($1, $2, $3, $4) ON CONFLICT (flow, path) DO UPDATE "
@@ -192,4 +199,5 @@ const txf_dialect txf_pg_dialect = {
     .drop_lease = {"DELETE FROM txflow_lease WHERE name = $1 AND owner = $2", "tt"},
 
     .poll = &txf_pg_poll_dialect,
+    .groups = &txf_pg_group_dialect,
 };

@@ -44,6 +44,9 @@ typedef struct txf_pg_db {
 extern const txf_dialect txf_pg_dialect;
 extern const txf_db_two_phase txf_pg_two_phase;
 extern const struct txf_poll_dialect txf_pg_poll_dialect;
+extern const struct txf_group_dialect txf_pg_group_dialect;
+
+#define TXF_PG_NOW_MS "(extract(epoch FROM statement_timestamp()) * 1000)::bigint"
 
 txf_status txf_pg_db_open(txf_pg_db **out, txf_resource *resource, txf_error *error);
 

@@ -32,6 +32,14 @@ const txf_dialect txf_sqlite_dialect = {
         "    id INTEGER PRIMARY KEY AUTOINCREMENT, queue TEXT NOT NULL, due INTEGER NOT NULL DEFAULT 0,\n"
         "    key BLOB, value BLOB, headers BLOB);\n"
         "CREATE INDEX IF NOT EXISTS txflow_queue_order ON txflow_queue (queue, due);\n"
+        "CREATE TABLE IF NOT EXISTS txflow_group (\n"
+        "    flow TEXT, id BLOB, closed INTEGER NOT NULL DEFAULT 0, due INTEGER NOT NULL,\n"
+        "    members INTEGER NOT NULL DEFAULT 0, wanted INTEGER, has_request INTEGER NOT NULL DEFAULT 0,\n"
+        "    size INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (flow, id)) WITHOUT ROWID;\n"
+        "CREATE INDEX IF NOT EXISTS txflow_group_due ON txflow_group (flow, closed, due);\n"
+        "CREATE TABLE IF NOT EXISTS txflow_member (\n"
+        "    flow TEXT, id BLOB, number INTEGER, member BLOB,\n"
+        "    key BLOB, value BLOB NOT NULL, headers BLOB, PRIMARY KEY (flow, id, number));\n"
         "CREATE TABLE IF NOT EXISTS txflow_file (\n"
         "    flow TEXT, path TEXT, seq INTEGER NOT NULL, length INTEGER NOT NULL,\n"
         "    PRIMARY KEY (flow, path)) WITHOUT ROWID;\n"
@@ -151,4 +159,5 @@ const txf_dialect txf_sqlite_dialect = {
     .drop_lease = {"DELETE FROM txflow_lease WHERE name = $1 AND owner = $2", "tt"},
 
     .poll = &txf_sqlite_poll_dialect,
+    .groups = &txf_sqlite_group_dialect,
 };

@@ -15,6 +15,7 @@ typedef struct txf_sqlite_config {
 
 extern const txf_dialect txf_sqlite_dialect;
 extern const struct txf_poll_dialect txf_sqlite_poll_dialect;
+extern const struct txf_group_dialect txf_sqlite_group_dialect;
 extern const txf_input_type txf_sqlite_outbox_type;
 
 txf_status txf_sqlite_open(txf_db **out, txf_resource *resource, const char *path, txf_error *error);
