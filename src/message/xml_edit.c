@@ -44,14 +44,10 @@ static bool is_empty_tag(const editor *self, const txf_xml_node *element) {
     return self->text[element->tag_end] == '/';
 }
 
-static size_t content_end(const editor *self, const txf_xml_node *element) {
-    return (size_t)((const char *)memrchr(self->text, '<', element->end) - self->text);
-}
-
 /* What has been written becomes the element's content, or is added at its end. */
 static void place_content(editor *self, const txf_xml_node *element, bool replaces) {
     if (!is_empty_tag(self, element)) {
-        size_t end = content_end(self, element);
+        size_t end = txf_xml_tag_start(self->text, element->end);
         replace_with_written(self, replaces ? element->tag_end + 1 : end, end);
     } else if (self->writer.out.size > self->spliced) {
         txf_buffer_add_text(&self->writer.out, "</");

@@ -127,16 +127,15 @@ static void add_child(level *parent, txf_xml_node *child) {
 static void open_element(parser *self) {
     txf_xml_node *element = txf_arena_zeroed(self->arena, sizeof *element);
     element->tag_end = offset_of(self);
-    const char *start = memrchr(self->xml->text.data, '<', element->tag_end);
-    TXF_CHECK(start != nullptr);
-    element->start = (uint32_t)(start - self->xml->text.data);
+    element->start = txf_xml_tag_start(self->xml->text.data, element->tag_end);
     if (self->depth) {
         level *parent = &self->open[self->depth - 1];
         element->scope = parent->element->scope;
         add_child(parent, parent->element->last_child = element);
     } else {
         self->xml->root = element;
-        self->xml->doctype = txf_bytes_between(self->xml->text.data + self->doctype_at, start);
+        self->xml->doctype =
+            txf_bytes_between(self->xml->text.data + self->doctype_at, self->xml->text.data + element->start);
         self->in_doctype = false;
     }
     level *opened = &self->open[self->depth++];
@@ -193,8 +192,7 @@ static void on_text(void *context, const xmlChar *text, int size) {
 
 static void on_doctype(void *context, const xmlChar *, const xmlChar *, const xmlChar *) {
     parser *self = context;
-    const char *start = memrchr(self->xml->text.data, '<', offset_of(self));
-    self->doctype_at = start ? (size_t)(start - self->xml->text.data) : 0;
+    self->doctype_at = txf_xml_tag_start(self->xml->text.data, offset_of(self));
     self->in_doctype = true;
 }
 

@@ -64,6 +64,13 @@ static inline bool txf_xml_is_space(char c) {
     return c == ' ' || c == '\n' || c == '\t' || c == '\r';
 }
 
+/* The offset of the last < before `end`. Under AddressSanitizer, memrchr() would check all the text before it. */
+static inline uint32_t txf_xml_tag_start(const char *text, uint32_t end) {
+    while (end > 0 && text[--end] != '<') {
+    }
+    return end;
+}
+
 /* xml_encoding.c */
 txf_status txf_xml_to_utf8(txf_xml *xml, txf_arena *arena, txf_error *error);
 txf_status txf_xml_from_utf8(txf_bytes *text, const char *encoding, txf_arena *arena, txf_error *error);
