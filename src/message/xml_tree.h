@@ -66,9 +66,9 @@ static inline bool txf_xml_is_space(char c) {
 
 /* The offset of the last < before `end`. Under AddressSanitizer, memrchr() would check all the text before it. */
 static inline uint32_t txf_xml_tag_start(const char *text, uint32_t end) {
-    while (end > 0 && text[--end] != '<') {
-    }
-    return end;
+    while (end > 1 && text[end - 1] != '<')
+        end--;
+    return end - (end > 0);
 }
 
 /* xml_encoding.c */
