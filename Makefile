@@ -12,7 +12,7 @@ export PATH := $(CURDIR)/.deps/tools/bin:$(PATH)
 MAKEFLAGS += --no-print-directory
 
 .PHONY: txflow libraries install demo demo-kafka docs bench test test-c test-system test-long guards lint format clean
-.PHONY: servers configure-tests library-programs
+.PHONY: package servers configure-tests library-programs
 .NOTPARALLEL:
 
 txflow:
@@ -26,6 +26,11 @@ libraries: txflow
 # make install PREFIX=$HOME/.local, and DESTDIR stages it.
 install: libraries
 	DESTDIR="$(DESTDIR)" cmake --install build --prefix "$(PREFIX)"
+
+# Writes build/txflow-VERSION-*.tar.gz and build/txflow_VERSION_*.deb.
+package: txflow
+	@scripts/deps package
+	python3 scripts/package.py build
 
 demo: txflow
 	@scripts/deps demo

@@ -14,9 +14,14 @@ set_target_properties(static PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF POSITIO
 
 foreach(library shared static)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME txflow)
-  target_include_directories(${library} INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_include_directories(${library} INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+                                                  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${library} PRIVATE ${dependencies} -pthread)
 endforeach()
+
+# A project that has pulled this one in links the same names as one that has found it installed.
+add_library(txflow::txflow ALIAS shared)
+add_library(txflow::static ALIAS static)
 
 # Dependencies outside the system's folders, as in .deps/, stay where they are.
 set(dependency_folders ${LIBRARIES_LIBRARY_DIRS} ${LUA_LIBRARY_DIRS})
@@ -31,7 +36,7 @@ foreach(folder IN LISTS dependency_folders)
   install(CODE "message(STATUS \"What is installed loads libraries from ${folder}, so keep that folder.\")")
 endforeach()
 
-install(TARGETS txflow)
+include(cmake/command.cmake)
 install(TARGETS shared static EXPORT txflow)
 install(DIRECTORY include/txflow TYPE INCLUDE)
 
