@@ -8,6 +8,7 @@ from bench.arena import Arena, Field, Results
 from bench.contenders import Debezium, Flow, Java, Program
 from bench.duels.csv_load import CsvLoad
 from bench.duels.duel import Duel
+from bench.duels.jms import Jms
 from bench.duels.place_order import PlaceOrder
 from bench.duels.queues import Queue, Try
 
@@ -138,6 +139,6 @@ WORKLOADS = {
         partial(Arena.latency, outbox=False),
     ),
 }
-DUELS: dict[str, type[Duel]] = {"place-order": PlaceOrder, "csv": CsvLoad, "queue": Queue, "try": Try}
+DUELS: dict[str, type[Duel]] = {"place-order": PlaceOrder, "csv": CsvLoad, "queue": Queue, "try": Try, "jms": Jms}
 ALL_WORKLOADS = [*WORKLOADS, *DUELS]
 DEFAULT_WORKLOADS = [*(name for name, workload in WORKLOADS.items() if workload.target), *DUELS]

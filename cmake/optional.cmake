@@ -19,3 +19,5 @@ endmacro()
 optional_library(CSV csv.h csv "^$")
 optional_library(XML libxml/parser.h xml2 "/message/xml_parse")
 optional_library(ODBC sqlext.h odbc "^$")
+optional_library(PROTON proton/connection_driver.h qpid-proton
+                 "/amqp/(attempts|browse|connection|input|intake|link|producer|publish|session|transaction)\\.c$")

@@ -12,6 +12,7 @@ DRIVER_FOLDERS = {
     "sqlext.h": "resources/odbc",
     "librdkafka/": "resources/kafka",
     "rdkafka": "resources/kafka",
+    "proton/": "resources/amqp",
     "libpq": "resources/postgres",
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')

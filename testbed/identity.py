@@ -29,9 +29,9 @@ def _encode(data: bytes) -> str:
 class Certificate:
     """Self-signed, so it is its own authority."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, name: str = f"IP:{LOOPBACK}") -> None:
         self.path, self.key = folder / "certificate.pem", folder / "key.pem"
-        names = ["-subj", "/CN=testbed", "-addext", f"subjectAltName=IP:{LOOPBACK}"]
+        names = ["-subj", "/CN=testbed", "-addext", f"subjectAltName={name}"]
         _openssl("req", "-x509", "-newkey", "rsa:2048", "-nodes", *names, "-out", self.path, "-keyout", self.key)
 
     def key_set(self) -> str:

@@ -1,4 +1,4 @@
-"""The JDK, and jars fetched by Maven. Run as a program, it fetches Kafka's."""
+"""The JDK, and jars fetched by Maven. Run as a program, it fetches the brokers'."""
 
 import fcntl
 import functools
@@ -16,6 +16,7 @@ from testbed.child import environment
 JARS = ROOT / ".deps" / "jars"
 BROKER_POM = ROOT / "testbed" / "broker" / "pom.xml"
 TOOLS_POM = ROOT / "testbed" / "kafka-tools" / "pom.xml"
+ARTEMIS_POM = ROOT / "testbed" / "artemis" / "pom.xml"
 QUIET = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
 
 
@@ -71,3 +72,4 @@ def write_properties(path: Path, settings: Mapping[str, object]) -> Path:
 if __name__ == "__main__":
     class_path(BROKER_POM)
     class_path(TOOLS_POM)
+    class_path(ARTEMIS_POM)

@@ -46,6 +46,17 @@ install_postgres18() {
     fi
 }
 
+# Debian's is too old to speak AMQP 1.0 by itself.
+install_rabbitmq() {
+    local conda prefix=$PWD/.deps/rabbitmq
+    [[ ! -x $prefix/lib/rabbitmq/sbin/rabbitmq-server ]] || return 0
+    if conda=$(find_conda); then
+        conda_install "$conda" "$prefix" "rabbitmq-server>=4"
+    else
+        say "without micromamba, mamba or conda on PATH, the tests on RabbitMQ are skipped"
+    fi
+}
+
 install_from_conda() {
     local conda name programs=() libraries=()
     conda=$(find_conda) || return 0

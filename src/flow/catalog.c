@@ -2,14 +2,15 @@
 
 #include "inputs/feed.h"
 #include "inputs/inputs.h"
+#include "resources/amqp/amqp.h"
 #include "resources/kafka/kafka.h"
 #include "resources/odbc/odbc.h"
 #include "resources/postgres/postgres.h"
 #include "resources/sqlite/sqlite.h"
 #include "resources/xa/xa.h"
 
-const txf_resource_type *const txf_resource_types[] = {&txf_postgres_type, &txf_sqlite_type, &txf_odbc_type,
-                                                       &txf_kafka_type,    &txf_xa_type,     NULL};
+const txf_resource_type *const txf_resource_types[] = {
+    &txf_postgres_type, &txf_sqlite_type, &txf_odbc_type, &txf_kafka_type, &txf_amqp_type, &txf_xa_type, NULL};
 
 const txf_input_type *const txf_local_input_types[] = {&txf_http_input_type, &txf_files_type, &txf_timer_type,
                                                        &txf_feed_type, NULL};

@@ -8,7 +8,7 @@ from testbed.servers import Kafka, Postgres
 from testbed.servers.mariadb import MariaDB, has_mariadb
 from testbed.servers.postgres import postgres18_programs
 
-pytest.register_assert_rewrite("programs", "scenes", "listeners", "trial", "world")
+pytest.register_assert_rewrite("brokers", "programs", "scenes", "listeners", "trial", "world")
 
 from trial import Rig  # noqa: E402
 from world import World  # noqa: E402
