@@ -211,7 +211,7 @@ GUARDS = {
     ),
     "branch-identity": Guard(
         "src/store/recovery.c",
-        "txf_bytes_is(identity, session->identity)",
+        "txf_bytes_is(identity, session->site)",
         "identity.size",
         "test_in_doubt.py::test_a_decision_outlives_a_scan_that_proves_nothing[another database]",
         "DID NOT RAISE",

@@ -18,7 +18,10 @@ typedef struct txf_app txf_app;
 typedef struct txf_run_options {
     const char *const *flows; /**< The flows to run. With none, all of them run. */
     size_t flow_count;
-    bool drain; /**< Return once every input is caught up and all its output can be read. */
+    bool drain;                         /**< Return once every input is caught up and all its output can be read. */
+    bool only_check;                    /**< Give the error that would keep them from starting, and run nothing. */
+    void (*when_ready)(void *argument); /**< Called once the inputs are open or standing by. May be NULL. */
+    void *argument;
 } txf_run_options;
 
 typedef struct txf_check_options {
@@ -56,6 +59,8 @@ TXF_API txf_status txf_app_run(txf_app *app, const txf_run_options *options, txf
 /** Asks a running call to finish its open batch and return. Safe in a signal handler. */
 TXF_API void txf_app_stop(txf_app *app);
 
+TXF_API int64_t txf_app_shutdown_timeout_ms(const txf_app *app);
+
 /** The flow takes no new batch until it is resumed. It keeps its partitions, and an HTTP client gets 503. Neither call
  *  waits, so a handler may make them. TXF_INVALID means an unknown flow. */
 TXF_API txf_status txf_app_pause(txf_app *app, const char *flow);
@@ -73,6 +78,12 @@ TXF_API txf_status txf_app_flow_state(txf_app *app, const char *flow, txf_flow_s
 
 /** Writes each flow's guarantee to `out`. TXF_FAILED means that a server lacks something. */
 TXF_API txf_status txf_app_check(txf_app *app, const txf_check_options *options, FILE *out, txf_error *error);
+
+/** Asks the servers how each flow stands. TXF_FAILED means that a figure is missing, and the output says why. */
+TXF_API txf_status txf_app_print_status(txf_app *app, bool json, FILE *out, txf_error *error);
+
+/** Draws the flows, for Graphviz or else Mermaid. */
+TXF_API txf_status txf_app_print_graph(txf_app *app, bool dot, FILE *out, txf_error *error);
 
 /** Writes a shell script with which an administrator prepares the servers. It makes no connection. */
 TXF_API txf_status txf_app_print_setup(txf_app *app, FILE *out, txf_error *error);

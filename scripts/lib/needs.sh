@@ -45,6 +45,7 @@ program mariadbd     "MariaDB's server"             mariadb-server-core    -
 program mariadb      "MariaDB's client"             mariadb-client-core    -
 program odbc-mariadb "MariaDB's ODBC driver"        odbc-mariadb           -
 program odbc-pg      "PostgreSQL's ODBC driver"     odbc-postgresql        -
+program chromium     "Chromium"                     chromium               -
 program wrk          "wrk"                          wrk                    wrk
 program zsh          "Zsh"                          zsh                    zsh
 program groff        "groff"                        groff-base             groff

@@ -28,6 +28,7 @@ static txf_status call_handler(const txf_call_step *step, txf_frame *frames, siz
     scope.in_callback = true;
     scope.may_rerun = !step->irreversible;
     scope.frame = frames;
+    scope.has_batch = count > 1;
     TXF_RETURN_ON_ERROR(txf_scope_enlist(&scope, error));
     txf_handled one = txf_handled_of(frames, step->app, step);
     txf_finish_handler(&scope, step->handle ? step->handle(&scope, &one.event, step->argument)

@@ -31,6 +31,7 @@ struct txf_transaction {
     txf_duty *duties; /* A unit's work before the commit, the latest first. */
     txf_frame *frame; /* The one being handled, whose bytes need no copy. May be NULL. */
     bool may_rerun;   /* It is inside a handler that is not irreversible. */
+    bool has_batch;   /* So `frame` is only the first. */
     bool rollback_only;
     bool in_callback; /* txflow ends it, and the program must not. */
     txf_error error;  /* A unit's. Only `status` is set while that is TXF_OK. */

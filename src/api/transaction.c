@@ -105,6 +105,7 @@ static txf_status open_inside(txf_begun *handle, txf_error *error) {
     txf_txn *txn = scope->txn = outer->txn;
     scope->uses = outer->uses;
     scope->frame = outer->frame;
+    scope->has_batch = outer->has_batch;
     scope->may_rerun = outer->may_rerun;
     if (scope->kind == TXF_SCOPE_JOINED) {
         scope->unit = outer->unit;

@@ -6,6 +6,7 @@
 #include "app/crew.h"
 #include "base/text.h"
 #include "flow/sql_text.h"
+#include "message/trace.h"
 #include "resources/odbc/odbc.h"
 #include "resources/postgres/postgres.h"
 #include "resources/sqlite/sqlite.h"
@@ -129,6 +130,8 @@ static txf_status send_output(txf_transaction *scope, void *argument) {
         .spread = scope->frame ? (uint16_t)scope->frame->delivery->message->lane->number : 0,
         .topic_is_literal = !output->topic_is_computed,
     };
+    if (scope->frame && !scope->has_batch)
+        record.headers = txf_trace_carry(record.headers, txf_frame_headers(scope->frame), &txn->arena);
     txf_error error;
     if (resource->type->role == TXF_DATABASE && txf_validate_topic(record.topic, &error))
         return txf_scope_keep(scope, error.status, &error);

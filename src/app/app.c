@@ -1,5 +1,6 @@
 #include "app/app.h"
 
+#include "app/crew.h"
 #include "base/text.h"
 
 const char *txf_version(void) {
@@ -11,7 +12,15 @@ void txf_app_stop(txf_app *app) {
         app->file.host.stopping = true;
 }
 
+int64_t txf_app_shutdown_timeout_ms(const txf_app *app) {
+    return app->file.shutdown_timeout / TXF_MILLISECOND;
+}
+
 void txf_app_print_error(const txf_app *app, const txf_error *error, FILE *out) {
+    if (app && app->file.host.log.json && app->crew->has_run && out == stderr) {
+        txf_log_error(&app->file.host.log, TXF_LOG_ERROR, NULL, error, "error");
+        return;
+    }
     txf_error shown = *error;
     txf_log_redact_error(app ? &app->file.host.log : &(txf_log){0}, &shown);
     fprintf(out, "%s: error: %s\n", shown.place[0] ? shown.place : "txflow", shown.message);

@@ -85,6 +85,16 @@ static const char *guarantee_of(const report *out, const txf_flow *flow) {
     return out->weaknesses.count ? "at-least-once" : "exactly-once";
 }
 
+const char *txf_app_guarantee(const txf_flow *flow) {
+    report out = {};
+    txf_findings findings = {};
+    find_weaknesses(&out, flow, &findings);
+    const char *guarantee = guarantee_of(&out, flow);
+    free(out.weaknesses.items);
+    free(findings.notes.items);
+    return guarantee;
+}
+
 static void drop_repeats(txf_findings *findings) {
     size_t kept = 0;
     for (size_t i = 0; i < findings->problems.count; i++) {

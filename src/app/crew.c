@@ -88,8 +88,7 @@ void txf_crew_expire_ids(txf_crew *crew, txf_resource *database, const char *flo
 
 void txf_crew_start_publishers(txf_crew *crew, txf_flow *flow) {
     pthread_mutex_lock(&crew->mutex);
-    if (!crew->runners.count && !crew->program_recoverer)
-        crew->recoverer = txf_recoverer_start(crew->file, false);
+    crew->recoverer = crew->recoverer ? crew->recoverer : txf_recoverer_start(crew->file);
     add_publishers(crew, &crew->runners, flow);
     pthread_mutex_unlock(&crew->mutex);
 }
@@ -109,7 +108,7 @@ void txf_crew_publish_for_program(txf_crew *crew) {
     pthread_mutex_lock(&crew->mutex);
     if (!crew->publishes_for_program) {
         add_publishers(crew, &crew->program_runners, &crew->file->program.flow);
-        crew->program_recoverer = txf_recoverer_start(crew->file, true);
+        crew->recoverer = crew->recoverer ? crew->recoverer : txf_recoverer_start(crew->file);
     }
     crew->publishes_for_program = true;
     pthread_mutex_unlock(&crew->mutex);
@@ -123,6 +122,13 @@ txf_status txf_crew_check_program(txf_crew *crew, txf_error *error) {
         }
     }
     return TXF_OK;
+}
+
+bool txf_crew_is_ready(const txf_crew *crew) {
+    for (size_t i = 0; i < crew->runners.count; i++)
+        if (crew->runners.items[i]->worker && !crew->runners.items[i]->status->ready)
+            return false;
+    return true;
 }
 
 txf_flow_state txf_crew_state_of(txf_crew *crew, const txf_flow *flow) {
@@ -240,7 +246,6 @@ bool txf_crew_stop_flows(txf_crew *crew, bool drained) {
     for (size_t i = 0; i < crew->file->flows.count; i++)
         report_totals(crew, crew->file->flows.items[i]);
     crew->stuck = !stop_sweepers(crew, drained ? LONGEST_LAST_SWEEP : 0, deadline) ||
-                  (crew->recoverer && !txf_recoverer_stop(crew->recoverer, deadline)) ||
                   !bring_to(&crew->runners, EVERYONE, TXF_PHASE_CLOSED, deadline);
     return !crew->stuck;
 }
@@ -262,8 +267,7 @@ bool txf_crew_dismiss(txf_crew *crew) {
     txf_time deadline = txf_now(host) + crew->file->shutdown_timeout;
     host->stopping = true;
     if (crew->stuck || !settle_publishers(host, &crew->program_runners, deadline) ||
-        !stop_sweepers(crew, 0, deadline) ||
-        (crew->program_recoverer && !txf_recoverer_stop(crew->program_recoverer, deadline)) ||
+        !stop_sweepers(crew, 0, deadline) || (crew->recoverer && !txf_recoverer_stop(crew->recoverer, deadline)) ||
         !bring_to(&crew->program_runners, EVERYONE, TXF_PHASE_CLOSED, deadline))
         return false;
     free_runners(&crew->runners);

@@ -22,7 +22,7 @@ typedef struct txf_crew {
     pthread_mutex_t mutex; /* For the lists. `program_runners` is fixed once `publishes_for_program` is set. */
     txf_runners runners, program_runners;
     TXF_LIST(txf_sweep) sweeps;
-    struct txf_recoverer *recoverer, *program_recoverer; /* Either may be NULL. */
+    struct txf_recoverer *recoverer; /* May be NULL. It lasts as the program's publishers do. */
     pthread_rwlock_t gate;
     atomic_bool has_run, publishes_for_program;
     bool stuck; /* Threads have outlived shutdown_timeout. */
@@ -38,6 +38,8 @@ void txf_crew_start_flow(txf_crew *crew, txf_flow *flow);
 void txf_crew_start_publishers(txf_crew *crew, txf_flow *flow); /* Without its workers. */
 bool txf_crew_await_publishers(txf_crew *crew, txf_time deadline);
 bool txf_crew_stop_flows(txf_crew *crew, bool drained);
+
+bool txf_crew_is_ready(const txf_crew *crew); /* On any thread, once the flows have been started. */
 
 /* The rest are safe on any thread, and those that start something do so once. */
 void txf_crew_publish_for_program(txf_crew *crew);

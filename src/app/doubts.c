@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "app/recoverer.h"
 #include "base/text.h"
 #include "message/json.h"
 #include "store/recovery.h"
@@ -82,7 +81,7 @@ static void inquire(inquiry *self, txf_file *file) {
     *self = (inquiry){.host = &file->host};
     txf_parties *parties = &self->parties;
     for (size_t i = 0; i < file->resources.count; i++)
-        if (txf_takes_part_in_two_phases(file->resources.items[i]))
+        if (file->resources.items[i]->type->role == TXF_DATABASE || file->resources.items[i]->type->prepares)
             txf_parties_add(parties, file->resources.items[i]);
     txf_parties_survey(parties);
     for (size_t i = 0; i < parties->all.count; i++) {

@@ -16,10 +16,6 @@ struct txf_recoverer {
     txf_time complain_at, remind_at;
 };
 
-bool txf_takes_part_in_two_phases(const txf_resource *resource) {
-    return resource->coordinated && (resource->type->role == TXF_DATABASE || resource->type->prepares);
-}
-
 /* Of what only an operator can mend. */
 static void remind(txf_recoverer *self, const txf_party *party) {
     txf_db *db = txf_party_db(party);
@@ -66,27 +62,25 @@ static void *run(void *recoverer) {
     return NULL;
 }
 
-static void add_flow(txf_parties *parties, const txf_flow *flow) {
-    for (size_t i = 0; i < flow->plans.count; i++) {
-        const txf_plan *plan = flow->plans.items[i];
-        for (size_t j = 0; j < plan->branch_count; j++) {
-            txf_parties_add(parties, plan->decider);
-            txf_parties_add(parties, plan->parts[j].decider);
-        }
+/* Whatever the flows are now: an edit may have taken out the step that left a branch. */
+void txf_find_parties(txf_parties *parties, const txf_file *file) {
+    size_t count = 0;
+    bool any_prepares = false;
+    for (size_t i = 0; i < file->resources.count; i++) {
+        const txf_resource_type *type = file->resources.items[i]->type;
+        count += type->role == TXF_DATABASE || type->prepares;
+        any_prepares |= type->prepares;
     }
+    for (size_t i = 0; i < file->resources.count && count > 1 && any_prepares; i++)
+        if (file->resources.items[i]->type->role == TXF_DATABASE || file->resources.items[i]->type->prepares)
+            txf_parties_add(parties, file->resources.items[i]);
 }
 
-txf_recoverer *txf_recoverer_start(txf_file *file, bool for_program) {
+txf_recoverer *txf_recoverer_start(txf_file *file) {
     txf_parties parties = {};
-    for (size_t i = 0; i < file->flows.count; i++)
-        add_flow(&parties, file->flows.items[i]);
-    for (size_t i = 0; i < file->resources.count && for_program; i++)
-        if (txf_takes_part_in_two_phases(file->resources.items[i]))
-            txf_parties_add(&parties, file->resources.items[i]);
-    if (parties.all.count < 2) {
-        txf_parties_free(&parties);
+    txf_find_parties(&parties, file);
+    if (parties.all.count == 0)
         return NULL;
-    }
     txf_recoverer *self = txf_alloc(sizeof *self);
     *self = (txf_recoverer){.host = &file->host, .parties = parties};
     self->thread = txf_start_thread("txf:recoverer", run, self);
@@ -95,8 +89,7 @@ txf_recoverer *txf_recoverer_start(txf_file *file, bool for_program) {
 
 bool txf_recoverer_stop(txf_recoverer *recoverer, txf_time deadline) {
     recoverer->stopping = true;
-    struct timespec until = txf_deadline_after(TXF_MAX(deadline - txf_now(recoverer->host), 2 * TICK));
-    if (pthread_clockjoin_np(recoverer->thread, NULL, CLOCK_MONOTONIC, &until))
+    if (!txf_join_thread(recoverer->thread, deadline - txf_now(recoverer->host)))
         return false;
     free(recoverer);
     return true;

@@ -2,6 +2,7 @@
 #include "app/app.h"
 
 #include "app/crew.h"
+#include "app/monitor.h"
 #include "base/text.h"
 #include "flow/program.h"
 #include "inputs/feed.h"
@@ -62,13 +63,6 @@ static txf_status check_choice(const txf_file *file, const txf_run_options *opti
     return TXF_OK;
 }
 
-static bool are_ready(const txf_crew *self) {
-    for (size_t i = 0; i < self->runners.count; i++)
-        if (self->runners.items[i]->worker && !self->runners.items[i]->status->ready)
-            return false;
-    return true;
-}
-
 /* One flow's output can be another's input, so the rounds go on until one finds nothing to do. Their limit lets a
  * message pass through every flow, and ends the drain under a load that never stops. */
 static txf_status watch_drain(txf_crew *crew, drain *self, txf_error *error) {
@@ -100,14 +94,18 @@ static txf_status watch_drain(txf_crew *crew, drain *self, txf_error *error) {
     return TXF_OK;
 }
 
-static txf_status watch(txf_crew *crew, bool drains, txf_error *error) {
+static txf_status watch(txf_crew *crew, const txf_run_options *options, txf_monitor *monitor, txf_error *error) {
+    bool drains = options->drain;
     txf_host *host = &crew->file->host;
     bool ready = false;
     for (drain progress = {0}; !progress.done && !host->stopping; txf_sleep(ready && !drains ? IDLE_TICK : TXF_TICK)) {
-        if (!ready && are_ready(crew)) {
+        if (!ready && txf_crew_is_ready(crew)) {
             ready = true;
             txf_log_write(&host->log, TXF_LOG_ALWAYS, NULL, "ready");
+            if (options->when_ready)
+                options->when_ready(options->argument);
         }
+        txf_monitor_show_progress(monitor);
         if (ready && drains)
             TXF_RETURN_ON_ERROR(watch_drain(crew, &progress, error));
     }
@@ -117,6 +115,8 @@ static txf_status watch(txf_crew *crew, bool drains, txf_error *error) {
 static txf_status run(txf_crew *crew, const txf_run_options *options, txf_error *error) {
     txf_file *file = crew->file;
     TXF_RETURN_ON_ERROR(check_choice(file, options, error));
+    if (options->only_check)
+        return TXF_OK;
     if (atomic_exchange(&crew->has_run, true))
         return txf_fail_coded(error, TXF_INVALID, TXF_MISUSE, "an app's flows run only once");
     if (file->program.declared)
@@ -126,10 +126,16 @@ static txf_status run(txf_crew *crew, const txf_run_options *options, txf_error 
             txf_crew_start_flow(crew, file->flows.items[i]);
 
     txf_status status = options->drain ? TXF_OK : txf_http_start(&file->http_server, error);
+    txf_monitor *monitor = NULL;
     if (status == TXF_OK)
-        status = watch(crew, options->drain, error);
+        status = txf_monitor_start(&monitor, crew, options->drain, error);
+    if (status == TXF_OK)
+        status = watch(crew, options, monitor, error);
+    txf_time deadline = txf_now(&file->host) + file->shutdown_timeout;
     bool interrupted = status == TXF_OK && options->drain && file->host.stopping;
     bool stopped = txf_crew_stop_flows(crew, options->drain && !interrupted);
+    crew->stuck |= !txf_monitor_stop(monitor, deadline);
+    stopped &= !crew->stuck;
     if (interrupted)
         status = txf_fail(error, TXF_FAILED, "stopped before the flows were drained");
     if (txf_crew_check_program(crew, error))

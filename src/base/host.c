@@ -97,3 +97,12 @@ pthread_t txf_start_thread(const char *name, void *(*run)(void *), void *argumen
     pthread_setname_np(thread, name);
     return thread;
 }
+
+/* ThreadSanitizer does not know pthread_clockjoin_np(). */
+bool txf_join_thread(pthread_t thread, txf_time patience) {
+    txf_time deadline = read_clock(CLOCK_MONOTONIC) + TXF_MAX(patience, 100 * TXF_MILLISECOND);
+    for (; pthread_tryjoin_np(thread, NULL); txf_sleep(TXF_MILLISECOND))
+        if (read_clock(CLOCK_MONOTONIC) > deadline)
+            return false;
+    return true;
+}

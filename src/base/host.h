@@ -50,6 +50,9 @@ void txf_restore_locale(locale_t earlier);
 /* Starts a thread that takes none of the program's signals. */
 pthread_t txf_start_thread(const char *name, void *(*run)(void *), void *argument);
 
+/* False if it has not ended within `patience`, or a few ticks if that is less. */
+bool txf_join_thread(pthread_t thread, txf_time patience);
+
 /* `first`, doubled for each earlier failure, up to `longest`. */
 txf_time txf_backoff(txf_time first, txf_time longest, uint32_t earlier_failures);
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/host.h"
+#include "base/recent.h"
 #include "base/text.h"
 
 /* Hiding a shorter value, such as "2", would garble every number in the log and so give it away. */
@@ -75,29 +76,64 @@ void txf_log_redact_error(const txf_log *log, txf_error *error) {
     redact_in_place(log, error->hint, sizeof error->hint);
 }
 
+/* What is redacted is printable UTF-8 already. */
+static void add_quoted(txf_buffer *out, const char *name, const char *text) {
+    txf_buffer_printf(out, "%s\"%s\":\"", out->size ? "," : "{", name);
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\')
+            txf_buffer_add_char(out, '\\');
+        txf_buffer_add_char(out, *text);
+    }
+    txf_buffer_add_char(out, '"');
+}
+
+static void add_redacted(const txf_log *log, txf_buffer *out, const char *name, const char *text) {
+    txf_buffer clean = {};
+    txf_log_redact(log, &clean, txf_bytes_of(text));
+    if (clean.size)
+        add_quoted(out, name, txf_buffer_text(&clean));
+    txf_buffer_free(&clean);
+}
+
 static void write_line(const txf_log *log, txf_log_level level, const char *who, const txf_error *error,
                        const char *format, va_list arguments) {
     static const char *const level_names[] = {"debug", "info", "warn", "error", "info"};
     char text[LONGEST_LINE];
     vsnprintf(text, sizeof text, format, arguments);
-
-    char stamp[TXF_TIMESTAMP_SIZE];
-    txf_format_wall_time(stamp);
-    txf_buffer line = {0};
-    txf_buffer_printf(&line, "%s %-5s %s%s", stamp, level_names[level], who ? who : "", who ? ": " : "");
-    txf_log_redact(log, &line, txf_bytes_of(text));
+    txf_buffer message = {};
+    txf_log_redact(log, &message, txf_bytes_of(text));
     if (error) {
         snprintf(text, sizeof text, ": %s%s%s%s%s", error->place, error->place[0] ? ": " : "", error->message,
                  error->hint[0] ? ". " : "", error->hint);
-        txf_log_redact(log, &line, txf_bytes_of(text));
+        txf_log_redact(log, &message, txf_bytes_of(text));
     }
-    txf_buffer_add_char(&line, '\n');
-    fwrite(line.data, 1, line.size, stderr);
+    if (log->recent && (level == TXF_LOG_WARN || level == TXF_LOG_ERROR))
+        txf_recent_add(log->recent, who, txf_buffer_bytes(&message));
+
+    char stamp[TXF_TIMESTAMP_SIZE];
+    txf_format_wall_time(stamp);
+    txf_buffer line = {};
+    if (log->json) {
+        add_quoted(&line, "time", stamp);
+        add_quoted(&line, "level", level_names[level]);
+        if (who)
+            add_quoted(&line, "source", who);
+        add_quoted(&line, "message", txf_buffer_text(&message));
+        add_redacted(log, &line, "code", error ? error->code : "");
+        add_redacted(log, &line, "place", error ? error->place : "");
+        txf_buffer_add_text(&line, "}\n");
+    } else {
+        txf_buffer_printf(&line, "%s %-5s %s%s%s\n", stamp, level_names[level], who ? who : "", who ? ": " : "",
+                          txf_buffer_text(&message));
+    }
+    if (level >= log->level)
+        fwrite(line.data, 1, line.size, stderr);
+    txf_buffer_free(&message);
     txf_buffer_free(&line);
 }
 
 void txf_log_write(const txf_log *log, txf_log_level level, const char *who, const char *format, ...) {
-    if (level < log->level)
+    if (level < log->level && (!log->recent || level < TXF_LOG_WARN))
         return;
     va_list arguments;
     va_start(arguments, format);
@@ -107,7 +143,7 @@ void txf_log_write(const txf_log *log, txf_log_level level, const char *who, con
 
 void txf_log_error(const txf_log *log, txf_log_level level, const char *who, const txf_error *error, const char *format,
                    ...) {
-    if (level < log->level)
+    if (level < log->level && (!log->recent || level < TXF_LOG_WARN))
         return;
     va_list arguments;
     va_start(arguments, format);

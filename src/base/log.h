@@ -16,7 +16,9 @@ typedef struct txf_secret {
 /* Set up before any thread starts, and only read afterwards. */
 typedef struct txf_log {
     txf_log_level level;
+    bool json;
     TXF_LIST(txf_secret) secrets;
+    struct txf_recent *recent; /* May be NULL. */
 } txf_log;
 
 /* Writes one line to standard error. `who` is a flow or a resource, or NULL. */

@@ -6,19 +6,33 @@
 #define CLEAR_LINE "\033[K"
 enum { WIDTH = 30 };
 
-/* The cursor is left at the start of the line, so that a line of the log covers the bar. */
-void txf_progress_show(txf_progress *progress, txf_host *host, const char *name, uint64_t done, uint64_t total) {
+static bool is_due(txf_progress *progress, txf_host *host) {
     if (txf_now(host) < progress->show_at)
-        return;
-    progress->shown = isatty(STDERR_FILENO);
+        return false;
+    progress->shown = isatty(STDERR_FILENO) && !host->log.json;
     progress->show_at = progress->shown ? txf_now(host) + 100 * TXF_MILLISECOND : TXF_NEVER;
-    if (!progress->shown)
+    return progress->shown;
+}
+
+/* The cursor is left at the start of the line, so that a line of the log covers the bar. */
+static void draw(double share, const char *whole) {
+    fprintf(stderr, CLEAR_LINE "[%-*.*s] %3d%% of %s\r", WIDTH, (int)(share * (double)WIDTH),
+            "##############################", (int)(share * 100), whole);
+}
+
+void txf_progress_show_share(txf_progress *progress, txf_host *host, double share, const char *whole) {
+    if (is_due(progress, host))
+        draw(share, whole);
+}
+
+void txf_progress_show(txf_progress *progress, txf_host *host, const char *name, uint64_t done, uint64_t total) {
+    if (!is_due(progress, host))
         return;
-    double share = total ? (double)done / (double)total : 1;
     txf_buffer clean = {0};
     txf_log_redact(&host->log, &clean, txf_bytes_of(name));
-    fprintf(stderr, CLEAR_LINE "[%-*.*s] %3d%% of %.1f MB  %.24s\r", WIDTH, (int)(share * (double)WIDTH),
-            "##############################", (int)(share * 100), (double)total / 1e6, txf_buffer_text(&clean));
+    char whole[64];
+    snprintf(whole, sizeof whole, "%.1f MB  %.24s", (double)total / 1e6, txf_buffer_text(&clean));
+    draw(total ? (double)done / (double)total : 1, whole);
     txf_buffer_free(&clean);
 }
 

@@ -9,6 +9,8 @@ typedef struct txf_progress {
     bool shown;
 } txf_progress;
 
+void txf_progress_show_share(txf_progress *progress, txf_host *host, double share, const char *whole);
+/* For the bytes of a file. */
 void txf_progress_show(txf_progress *progress, txf_host *host, const char *name, uint64_t done, uint64_t total);
 void txf_progress_end(txf_progress *progress);
 

@@ -8,7 +8,8 @@ typedef struct cli_arguments {
     const char **flows;
     size_t flow_count;
     const char *brokers, *offset;
-    bool drain, connect, json, print, force;
+    bool drain, connect, json, print, force, dot;
+    txf_app **app; /* A command may put another there. */
 } cli_arguments;
 
 typedef struct cli_option {
@@ -29,7 +30,7 @@ typedef struct cli_command {
     txf_status (*run)(txf_app *app, const cli_arguments *arguments, txf_error *error);
 } cli_command;
 
-extern const cli_command cli_init, cli_run, cli_check, cli_setup, cli_send, cli_tail;
+extern const cli_command cli_init, cli_run, cli_check, cli_setup, cli_send, cli_tail, cli_status, cli_graph;
 extern const cli_command cli_in_doubt_list, cli_in_doubt_commit, cli_in_doubt_rollback, cli_in_doubt_forget;
 extern const cli_command cli_import, cli_reference, cli_man, cli_completion;
 

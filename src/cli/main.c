@@ -69,9 +69,10 @@ static void tune_allocator(void) {
 #endif
 }
 
-static int execute(const cli_command *command, const cli_arguments *arguments) {
+static int execute(const cli_command *command, cli_arguments *arguments) {
     tune_allocator();
     txf_app *app = NULL;
+    arguments->app = &app;
     txf_error error = {0};
     txf_status status = command->has_no_file ? TXF_OK : txf_app_load(&app, arguments->operands[-1], &error);
     if (status == TXF_OK) {

@@ -11,6 +11,8 @@ const cli_command *const cli_commands[] = {
     &cli_setup,
     &cli_send,
     &cli_tail,
+    &cli_status,
+    &cli_graph,
     &cli_in_doubt_list,
     &cli_in_doubt_commit,
     &cli_in_doubt_rollback,
@@ -34,6 +36,7 @@ const cli_option cli_options[] = {
     {"offset", 'o', "OFFSET.json", FIELD(offset), "The connector's stored offset, from which the flow goes on."},
     {"print", 'p', nullptr, FIELD(print), "Write the script to standard output."},
     {"force", 'F', nullptr, FIELD(force), "Go ahead where txflow would refuse."},
+    {"dot", 'G', nullptr, FIELD(dot), "Write for Graphviz."},
     {},
 };
 

@@ -1,17 +1,20 @@
 /* The top of a flow file, and its resources. */
 #include "flow/loader.h"
 
+#include "base/recent.h"
 #include "base/text.h"
 #include "flow/catalog.h"
 #include "flow/program.h"
 #include "inputs/http_server.h"
+#include "inputs/socket.h"
 #include "resources/file/file.h"
 
 enum { LONGEST_NAME = 64, DATABASE_ORDER = 50, BROKER_ORDER = 60, FILE_ORDER = 70 };
 
 typedef struct file_config {
     const txf_node *resources, *flows, *listen, *transactions;
-    int log_level;
+    int log_level, log_format;
+    const char *admin_address;
     txf_time shutdown_timeout;
 } file_config;
 
@@ -22,6 +25,21 @@ static const txf_option log_options[] = {
      .choices = "debug info warn error",
      .fallback = "info",
      .doc = "The least that is printed."},
+    {.key = "format",
+     .type = TXF_OPTION_CHOICE,
+     .offset = offsetof(file_config, log_format),
+     .choices = "text json",
+     .fallback = "text",
+     .doc = "With `json`, each line is an object."},
+    {0},
+};
+
+static const txf_option admin_options[] = {
+    {.key = "listen",
+     .type = TXF_OPTION_TEXT,
+     .required = true,
+     .offset = offsetof(file_config, admin_address),
+     .doc = "HOST:PORT. A port alone is on loopback."},
     {0},
 };
 
@@ -46,6 +64,10 @@ const txf_option txf_file_options[] = {
      .offset = offsetof(file_config, transactions),
      .shape = TXF_REF("transactions"),
      .doc = "For those that a C program begins: the keys of [transactions](#transactions)."},
+    {.key = "admin",
+     .type = TXF_OPTION_GROUP,
+     .members = admin_options,
+     .doc = "Serve [the status page, metrics and probes](operations.md)."},
     {.key = "log", .type = TXF_OPTION_GROUP, .members = log_options, .doc = "The log, on standard error."},
     {.key = "shutdown_timeout",
      .type = TXF_OPTION_DURATION,
@@ -213,6 +235,11 @@ static txf_status load_root(txf_loader *loader, const txf_node *root, txf_error 
         txf_load_options(loader, root, "the file", &(txf_section){txf_file_options, &config}, 1, error));
     file->host.log.level = (txf_log_level)config.log_level;
     file->shutdown_timeout = config.shutdown_timeout;
+    file->admin_address = config.admin_address;
+    file->host.log.json = config.log_format;
+    file->host.log.recent = config.admin_address ? txf_recent_new() : NULL;
+    if (config.admin_address && txf_socket_check_address(config.admin_address, error))
+        return txf_error_place(error, txf_node_get(root, "admin")->place);
     file->file_sink = (txf_resource){.name = "(files)",
                                      .type = &txf_file_sink_type,
                                      .host = &file->host,
@@ -270,5 +297,6 @@ void txf_file_free(txf_file *file) {
     free(file->flows.items);
     free(file->resources.items);
     free(file->host.log.secrets.items);
+    txf_recent_free(file->host.log.recent);
     txf_arena_free(&file->arena);
 }

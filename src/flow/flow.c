@@ -173,7 +173,7 @@ txf_status txf_load_flow(txf_loader *loader, const txf_node *key, const txf_node
     TXF_RETURN_ON_ERROR(txf_check_name(key, key->text, error));
     flow_config *config = txf_arena_zeroed(loader->arena, sizeof *config);
     txf_flow *flow = loader->flow = *TXF_APPEND(loader->file->flows) = &config->flow;
-    *flow = (txf_flow){.name = key->text, .id = key->text, .place = key->place, .policy.max_backoff = -1};
+    *flow = (txf_flow){.name = key->text, .id = key->text, .place = key->place, .node = node, .policy.max_backoff = -1};
     loader->locks.count = 0;
     TXF_RETURN_ON_ERROR(txf_load_options(loader, node, "the flow", &(txf_section){txf_flow_options, config}, 1, error));
     TXF_RETURN_ON_ERROR(txf_check_name(node, flow->id, error));

@@ -43,6 +43,7 @@ typedef struct txf_claims {
 
 typedef struct txf_flow {
     const char *name, *id, *place;
+    const struct txf_node *node;
     TXF_LIST(txf_source *) sources;
     struct txf_steps *steps;
     struct txf_steps *failure_steps; /* May be NULL. */
@@ -83,6 +84,7 @@ typedef struct txf_file {
     TXF_LIST(txf_flow *) flows;
     txf_program_rules program;
     txf_time shutdown_timeout;
+    const char *admin_address; /* May be NULL. */
 } txf_file;
 
 /* `file` must not move, and must be freed whatever the result. */

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "inputs/http_server.h"
+#include "message/trace.h"
 #include "store/db.h"
 #include "txn/txn.h"
 
@@ -125,6 +126,12 @@ static txf_value meta(const txf_input *input, const txf_message *message, txf_by
     return status ? TXF_MISSING_VALUE : (txf_value){TXF_OBJECT, text};
 }
 
+/* No other header of a request is sent on. */
+static txf_headers headers(const txf_input *, const txf_message *message, txf_arena *arena) {
+    return txf_trace_add((txf_headers){}, txf_request_header(message->native, TXF_TRACEPARENT),
+                         txf_request_header(message->native, TXF_TRACESTATE), arena);
+}
+
 static txf_value request_header(const txf_input *input, const txf_message *message, txf_bytes name) {
     const txf_listen_config *config = ((const http_input *)input)->server->config;
     bool is_token = config->token && txf_equal_ignoring_case(name, TXF_LITERAL("Authorization"));
@@ -143,7 +150,7 @@ static txf_input *open_input(const txf_input_spec *spec) {
         .steer = txf_input_steer_nothing,
         .set_goal = txf_input_agree,
         .reached_goal = txf_input_always_reached,
-        .headers = txf_input_no_headers,
+        .headers = headers,
         .meta = meta,
         .close = close_input,
         .decode = decode,

@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <netdb.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "inputs/socket.h"
 
 #define SWEEP_EVERY (100 * TXF_MILLISECOND)
 #define LONGEST_LINGERING (2 * TXF_SECOND)
@@ -171,61 +171,11 @@ static void *serve(void *context) {
     return NULL;
 }
 
-typedef struct endpoint {
-    char host[256];
-    const char *port;
-} endpoint;
-
-static bool parse_address(const char *address, endpoint *out) {
-    const char *colon = strrchr(address, ':');
-    txf_bytes host = colon && colon > address ? txf_bytes_between(address, colon) : TXF_LITERAL("127.0.0.1");
-    size_t brackets = host.size > 2 && host.data[0] == '[';
-    snprintf(out->host, sizeof out->host, "%.*s", (int)(host.size - 2 * brackets), host.data + brackets);
-    out->port = colon ? colon + 1 : address;
-    int64_t port = -1;
-    return txf_parse_integer(txf_bytes_of(out->port), &port) && port >= 0 && port <= UINT16_MAX &&
-           !strchr(out->host, '/');
-}
-
-static txf_status open_socket(const txf_listen_config *config, int *out, txf_error *error) {
-    endpoint wanted;
-    parse_address(config->address, &wanted);
-    struct addrinfo *found = NULL;
-    int failure = getaddrinfo(wanted.host, wanted.port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (failure)
-        return txf_fail(error, TXF_FAILED, "could not listen on %s: %s", config->address, gai_strerror(failure));
-    *out = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    txf_status status = TXF_OK;
-    if (*out < 0 || setsockopt(*out, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) ||
-        bind(*out, found->ai_addr, found->ai_addrlen) || listen(*out, SOMAXCONN)) {
-        txf_error_set(error, TXF_FAILED, "", "could not listen on %s: %m", config->address);
-        status = txf_error_hint(error, "Choose another address with the key listen.");
-        close(*out);
-    }
-    freeaddrinfo(found);
-    return status;
-}
-
 static txf_status read_pem(txf_host *host, const char *path, txf_buffer *out, txf_error *error) {
     txf_arena arena = {0};
     txf_status status = txf_read_file(out, txf_resolve_path(host, path, &arena), LARGEST_PEM, error);
     txf_arena_free(&arena);
     return status;
-}
-
-static void announce(const txf_http_server *server, int listener) {
-    const txf_listen_config *config = server->resource->config;
-    struct sockaddr_storage address;
-    socklen_t size = sizeof address;
-    char port[16] = "";
-    endpoint wanted;
-    parse_address(config->address, &wanted);
-    TXF_CHECK(listener >= 0);
-    getsockname(listener, (struct sockaddr *)&address, &size);
-    getnameinfo((struct sockaddr *)&address, size, NULL, 0, port, sizeof port, NI_NUMERICSERV);
-    bool is_v6 = strchr(wanted.host, ':');
-    txf_log_write(&server->resource->host->log, TXF_LOG_INFO, NULL, "listening on http%s://%s%s%s:%s",
-                  config->key ? "s" : "", is_v6 ? "[" : "", wanted.host, is_v6 ? "]" : "", port);
 }
 
 txf_status txf_http_start(txf_resource *server, txf_error *error) {
@@ -240,22 +190,24 @@ txf_status txf_http_start(txf_resource *server, txf_error *error) {
         TXF_RETURN_ON_ERROR(read_pem(server->host, config->certificate, &self->certificate, error));
         TXF_RETURN_ON_ERROR(read_pem(server->host, config->key, &self->key, error));
     }
-    int listener = -1;
-    TXF_RETURN_ON_ERROR(open_socket(config, &listener, error));
+    txf_socket listener;
+    TXF_RETURN_ON_ERROR(txf_socket_listen(&listener, config->address, "listen", error));
     struct MHD_OptionItem tls[] = {{MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)txf_buffer_text(&self->certificate)},
                                    {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)txf_buffer_text(&self->key)},
                                    {MHD_OPTION_HTTPS_PRIORITIES, 0, "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"},
                                    {MHD_OPTION_END, 0, NULL}};
     self->daemon = MHD_start_daemon(
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_USE_TURBO | (config->key ? MHD_USE_TLS : 0), 0, has_room, self,
-        txf_on_request, self, MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_NOTIFY_COMPLETED, txf_on_request_end, self,
-        MHD_OPTION_NOTIFY_CONNECTION, on_connection, self, MHD_OPTION_UNESCAPE_CALLBACK, leave_escaped, NULL,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)config->max_connections + 64, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
-        (size_t)HEADER_MEMORY, MHD_OPTION_ARRAY, config->key ? tls : &tls[TXF_COUNT(tls) - 1], MHD_OPTION_END);
+        txf_on_request, self, MHD_OPTION_LISTEN_SOCKET, listener.descriptor, MHD_OPTION_NOTIFY_COMPLETED,
+        txf_on_request_end, self, MHD_OPTION_NOTIFY_CONNECTION, on_connection, self, MHD_OPTION_UNESCAPE_CALLBACK,
+        leave_escaped, NULL, MHD_OPTION_CONNECTION_LIMIT, (unsigned)config->max_connections + 64,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HEADER_MEMORY, MHD_OPTION_ARRAY,
+        config->key ? tls : &tls[TXF_COUNT(tls) - 1], MHD_OPTION_END);
     if (!self->daemon)
         return txf_fail(error, TXF_FAILED, "could not start the HTTP server%s",
                         config->key ? ": its certificate and key must be a matching pair, in PEM" : "");
-    announce(self, listener);
+    txf_log_write(&server->host->log, TXF_LOG_INFO, NULL, "listening on http%s://%s", config->key ? "s" : "",
+                  listener.name);
     self->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     TXF_CHECK(self->bell >= 0);
     self->thread = txf_start_thread("txf:http", serve, self);
@@ -278,11 +230,7 @@ const char *txf_http_instance(const txf_resource *server) {
 }
 
 static txf_status init(txf_resource *resource, txf_error *error) {
-    const char *address = ((const txf_listen_config *)resource->config)->address;
-    if (!parse_address(address, &(endpoint){0})) {
-        txf_error_set(error, TXF_INVALID, "", "cannot listen on \"%s\"", address);
-        return txf_error_hint(error, "Write HOST:PORT, as in 127.0.0.1:8080.");
-    }
+    TXF_RETURN_ON_ERROR(txf_socket_check_address(((const txf_listen_config *)resource->config)->address, error));
     txf_http_server *self = resource->shared = txf_alloc(sizeof *self);
     self->resource = resource;
     txf_uuid(resource->host, self->instance);
@@ -310,7 +258,7 @@ static void close_session(txf_session *session) {
     free(session);
 }
 
-static txf_session *open_session(txf_resource *resource, const struct txf_plan *plan) {
+static txf_session *open_session(txf_resource *, const struct txf_plan *) {
     static const txf_session_ops ops = {
         .prepare = txf_session_agree,
         .shrink = txf_session_do_nothing,
@@ -319,7 +267,6 @@ static txf_session *open_session(txf_resource *resource, const struct txf_plan *
         .commit = commit_nothing,
         .rollback = txf_session_do_nothing,
     };
-    (void)resource, (void)plan;
     txf_session *session = txf_alloc(sizeof *session);
     session->ops = &ops;
     return session;

@@ -80,6 +80,9 @@ typedef enum txf_occasion {
 txf_status txf_lanes_commit_horizons(txf_listener *listener, txf_occasion occasion, txf_error *error);
 txf_status txf_lanes_mark(txf_listener *listener, bool clean, txf_error *error);
 
+/* delays.c. For the messages from `next` to `end`, which have committed. */
+void txf_note_delays(txf_listener *listener, size_t end);
+
 /* run.c */
 txf_status txf_run_next(txf_listener *listener, txf_error *error);
 

@@ -122,6 +122,7 @@ static txf_status take_batch(txf_listener *listener, txf_error *error) {
         TXF_CHECK(listener->batch.messages.count == 0); /* L1 */
         TXF_RETURN_ON_ERROR(txf_lanes_claim(listener, error));
     }
+    listener->status.has_lanes = input->lane_count > 0;
     if (input->open)
         listener->status.ready = true;
     return TXF_OK;

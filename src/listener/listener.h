@@ -9,6 +9,7 @@
 
 #include <pthread.h>
 
+#include "listener/delays.h"
 #include "txn/txn.h"
 
 typedef struct txf_delivery {
@@ -75,11 +76,13 @@ typedef struct txf_listener_setup {
 /* What other threads may read, and `goal`, which they may write. */
 typedef struct txf_listener_status {
     atomic_bool ready;
-    atomic_bool held;    /* A lane is paused on a message that is out of attempts. */
-    atomic_bool blocked; /* A lane waits after TXF_BLOCKED. */
-    atomic_bool paused;  /* As asked. */
-    atomic_bool waiting; /* For an outage to end. */
-    atomic_uint_fast64_t handled, repeats, dead_letters;
+    atomic_bool held;      /* A lane is paused on a message that is out of attempts. */
+    atomic_bool blocked;   /* A lane waits after TXF_BLOCKED. */
+    atomic_bool paused;    /* As asked. */
+    atomic_bool waiting;   /* For an outage to end. */
+    atomic_bool has_lanes; /* Otherwise it stands by. */
+    atomic_uint_fast64_t handled, commits, retries, repeats, dead_letters;
+    txf_delays delays;
     atomic_uint goal;    /* Raise it to have the input note its present end. */
     atomic_uint reached; /* Equals `goal` once everything before that end is done. */
 } txf_listener_status;

@@ -98,6 +98,8 @@ txf_status txf_commit_range(txf_listener *listener, size_t end, txf_handler *han
         return error->status;
     }
     txf_answer_range(listener, end, true, handler == listener->setup.handle ? NULL : &listener->cause);
+    txf_note_delays(listener, end);
+    listener->status.commits++;
     for (; listener->next < end; listener->next++) {
         txf_lane *lane = txf_message_at(listener, listener->next)->lane;
         lane->held &= !lane->running;

@@ -153,6 +153,7 @@ static txf_status charge_attempt(txf_listener *listener, const txf_error *cause,
         return TXF_OK;
     }
     TXF_RETURN_ON_ERROR(commit_counters(listener, message->lane, attempts, 0, error));
+    listener->status.retries++;
     if (last) {
         hold(listener, TXF_MAX(wait, BLOCKED_WAIT), cause);
         return TXF_OK;

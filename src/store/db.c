@@ -18,6 +18,17 @@ txf_status txf_db_query(txf_db *db, const txf_statement *statement, const txf_by
     return status == TXF_OK || status == TXF_STOP ? status : txf_error_reclass(error, TXF_OUTAGE);
 }
 
+txf_status txf_db_number(txf_db *db, const txf_statement *statement, const txf_bytes *arguments, int64_t *out,
+                         txf_error *error) {
+    txf_arena arena = {};
+    txf_rows rows;
+    txf_status status = txf_db_query(db, statement, arguments, &rows, &arena, error);
+    if (status == TXF_OK && rows.count && txf_cell(&rows, 0, 0).data)
+        *out = txf_cell_integer(&rows, 0, 0);
+    txf_arena_free(&arena);
+    return status;
+}
+
 txf_status txf_db_refuse_borrower(txf_error *error) {
     return txf_fail_coded(error, TXF_INVALID, TXF_MISUSE,
                           "code that borrowed the connection has ended the transaction");

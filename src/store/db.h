@@ -23,6 +23,8 @@ typedef struct txf_dialect {
     txf_statement has_tables;  /* -> a row if so */
     txf_statement read_schema; /* -> version, id */
 
+    txf_statement read_site; /* -> what a copy of the database would not share, but a standby does. May have no text. */
+
     txf_statement begin, commit;
     txf_statement savepoint, release, rollback_to, ping;
     /* milliseconds for a statement, and for idling, or 0. In a program's transaction it also keeps rivals from taking
@@ -155,6 +157,10 @@ txf_status txf_db_run_schema(txf_db *db, const txf_resource *resource, const cha
 /* Makes *db a working connection, to a database that has txflow's tables. */
 txf_status txf_db_ensure(txf_db **db, txf_resource *resource, txf_error *error);
 void txf_db_close(txf_db **db);
+
+/* txf_db_query() for one integer. With no row, or a null, *out stays as it is. */
+txf_status txf_db_number(txf_db *db, const txf_statement *statement, const txf_bytes *arguments, int64_t *out,
+                         txf_error *error);
 
 /* Runs one of txflow's own statements. No message is to blame for its failure, so that is an outage. */
 txf_status txf_db_query(txf_db *db, const txf_statement *statement, const txf_bytes *arguments, txf_rows *rows,

@@ -9,7 +9,7 @@ txf_status txf_decision_probe(txf_db *db, txf_host *host, const char *gid, txf_t
     txf_bytes row[] = {txf_bytes_of(gid), TXF_LITERAL(""), TXF_LITERAL("")};
     txf_call calls[3] = {{&dialect->begin, .message = TXF_NO_CULPRIT}};
     size_t count = 1;
-    if (deadline != TXF_NEVER && dialect->limit_time.text)
+    if (dialect->limit_time.text)
         calls[count++] = (txf_call){&dialect->limit_time, limits, .message = TXF_NO_CULPRIT};
     calls[count++] = (txf_call){&dialect->insert_decision, row, .message = TXF_NO_CULPRIT};
     db->deadline = deadline;

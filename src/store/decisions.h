@@ -9,7 +9,7 @@ enum { TXF_DECISION_GID, TXF_DECISION_FLOW, TXF_DECISION_BRANCHES }; /* The colu
 typedef enum txf_decision { TXF_UNDECIDED, TXF_DECIDED_COMMIT, TXF_DECIDED_ROLLBACK } txf_decision;
 
 /* A row that cannot be seen may be about to commit, so this tries to insert it, and takes that back.
- * It waits for the transaction's owner until `deadline`, or else for lock_timeout. */
+ * It waits for the transaction's owner until `deadline`. */
 txf_status txf_decision_probe(txf_db *db, txf_host *host, const char *gid, txf_time deadline, txf_decision *out,
                               txf_error *error);
 

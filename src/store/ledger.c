@@ -95,7 +95,9 @@ static txf_status claim(txf_session *session, txf_input *input, txf_error *error
         return txf_error_hint(error, "Accept a partial commit with commit: ordered, or with coordinated: false on it.");
     }
     txf_arena arena = {0};
-    txf_status status = claim_all(self, input, &arena, error);
+    txf_status status = txf_ledger_find_site(self, &arena, error);
+    if (status == TXF_OK)
+        status = claim_all(self, input, &arena, error);
     txf_arena_free(&arena);
     if (status != TXF_OK)
         txf_db_close(&self->db); /* The next connection looks at the tables afresh. */
@@ -179,6 +181,15 @@ static txf_db *outer_connection(const txf_ledger *self, const txf_txn *txn) {
     return NULL;
 }
 
+/* No database sees a deadlock that spans two, and it is nobody's fault. A lock that is simply held times out again. */
+static bool may_be_deadlock_across(txf_ledger *self, const txf_txn *txn, const txf_error *error) {
+    if (!txn->whole->plan->branch_count || txn->whole->plan->irreversible ||
+        strcmp(error->code, TXF_SQLSTATE_LOCK_TIMEOUT) != 0)
+        return false;
+    self->timed_out = !self->timed_out;
+    return self->timed_out;
+}
+
 static txf_status send_calls(txf_ledger *self, txf_txn *txn, txf_error *error) {
     txf_db *db = self->db;
     self->begun = true;
@@ -200,6 +211,8 @@ static txf_status send_calls(txf_ledger *self, txf_txn *txn, txf_error *error) {
         if (txn->outer || self->plan->is_part || self->plan->of_program)
             return status;
     }
+    if (status == TXF_FAILED && may_be_deadlock_across(self, txn, error))
+        status = txf_error_reclass(error, TXF_RERUN);
     if (status == TXF_RERUN && strcmp(error->code, TXF_SQLSTATE_DEADLOCK) == 0)
         self->turns_until = txf_now(self->resource->host) + TAKE_TURNS_FOR;
     if (status == TXF_OK || status == TXF_RERUN || status == TXF_UNKNOWN || status == TXF_STOP || db->broken)
@@ -346,7 +359,7 @@ static txf_status commit(txf_session *session, txf_txn *txn, txf_error *error) {
     txf_ledger *self = (txf_ledger *)session;
     if (txf_ledger_has_work(self, txn))
         TXF_RETURN_ON_ERROR(send_everything(self, txn, true, error));
-    self->begun = false;
+    self->begun = self->timed_out = false;
     self->savepoints = 0;
     txf_inbox_free(&self->inbox);
     return TXF_OK;

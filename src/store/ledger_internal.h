@@ -17,6 +17,7 @@ typedef struct txf_ledger {
     bool begun;
     int savepoints; /* That the database has. Going back to one set before BEGIN is a rollback. */
     txf_time turns_until, check_depth_at;
+    bool timed_out;                         /* A wait for a lock has been forgiven since the last commit. */
     bool busy;                              /* In a call. */
     bool holds_prepared;                    /* See txf_db_two_phase. */
     txf_journal_row *output[TXF_MAX_SINKS]; /* Committed, and not yet handed to the publishers. */
@@ -28,6 +29,7 @@ bool txf_ledger_has_work(const txf_ledger *self, const txf_txn *txn);
 void txf_ledger_release_output(txf_ledger *self, bool publish);
 
 /* ledger_two_phase.c */
+txf_status txf_ledger_find_site(txf_ledger *self, txf_arena *arena, txf_error *error);
 extern const txf_branch_ops txf_ledger_branch_ops;
 extern const txf_decider_ops txf_ledger_decider_ops;
 

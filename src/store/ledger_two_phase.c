@@ -1,7 +1,20 @@
 /* A database's side of a two-phase commit, as a branch and as the decider. */
 #include "store/ledger_internal.h"
 
+#include "base/map.h"
 #include "store/recovery.h"
+
+txf_status txf_ledger_find_site(txf_ledger *self, txf_arena *arena, txf_error *error) {
+    const txf_statement *question = &self->db->dialect->read_site;
+    txf_rows answer = {};
+    if (!self->db->id[0] || !(self->plan->is_branch || self->plan->branch_count || self->plan->recovers))
+        return TXF_OK;
+    if (question->text)
+        TXF_RETURN_ON_ERROR(txf_db_query(self->db, question, NULL, &answer, arena, error));
+    snprintf(self->base.site, sizeof self->base.site, "%08x%.36s",
+             answer.count ? (unsigned)txf_hash(txf_cell(&answer, 0, 0)) : 0, self->db->id);
+    return TXF_OK;
+}
 
 static txf_status vote(txf_session *session, txf_txn *txn, txf_vote *out, txf_error *error) {
     txf_ledger *self = (txf_ledger *)session;
@@ -20,7 +33,7 @@ static txf_status vote(txf_session *session, txf_txn *txn, txf_vote *out, txf_er
 static txf_status prepare(txf_session *session, txf_txn *txn, txf_vote *, txf_error *error) {
     txf_ledger *self = (txf_ledger *)session;
     txf_db *db = self->db;
-    self->begun = false;
+    self->begun = self->timed_out = false;
     db->waiting = txn->whole;
     txf_status status = db->two_phase->prepare(db, error);
     db->waiting = NULL;

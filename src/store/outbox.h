@@ -55,6 +55,7 @@ extern const txf_option txf_outbox_column_options[], txf_outbox_mark_options[];
 txf_status txf_poll_validate(const txf_input_spec *spec, txf_error *error);
 const char *txf_poll_reader_name(const txf_input_spec *spec);
 txf_input *txf_poll_open(const txf_input_spec *spec);
+txf_status txf_poll_measure(const txf_input_spec *spec, struct txf_db *db, txf_backlog *out, txf_error *error);
 void txf_poll_inspect(const txf_input_spec *spec, bool connect, txf_findings *findings);
 
 #endif

@@ -160,6 +160,14 @@ static const char *reader_name(const txf_input_spec *) {
     return "the queue's one reader";
 }
 
+static txf_status measure(const txf_input_spec *spec, txf_db *db, txf_backlog *out, txf_error *error) {
+    static const txf_statement count = {
+        "SELECT count(*) FROM (SELECT 1 FROM txflow_queue WHERE queue = $1 AND due = 0 LIMIT " TXF_MOST_COUNTED
+        ") waiting",
+        "t", .plan_each_time = true};
+    return txf_db_number(db, &count, (txf_bytes[]){txf_bytes_of(spec->name)}, &out->messages, error);
+}
+
 typedef struct queue_config {
     const char *group;
     int start;
@@ -190,4 +198,5 @@ const txf_input_type txf_queue_type = {
     .validate = validate,
     .reader_name = reader_name,
     .open = open_input,
+    .measure = measure,
 };

@@ -4,7 +4,9 @@
 #include "store/ledger.h"
 #include "txn/two_phase.h"
 
-#define CLAIMS_PATIENCE (100 * TXF_MILLISECOND)
+#define SHORT_PATIENCE (100 * TXF_MILLISECOND)
+#define LONG_PATIENCE (3 * TXF_SECOND)
+#define OLD_AGE (12 * TXF_SECOND)
 
 typedef struct pass {
     txf_parties *parties;
@@ -12,11 +14,12 @@ typedef struct pass {
     txf_arena arena;
     txf_map earlier;   /* The gids of the first survey. */
     txf_map lingering; /* Those that still have a prepared branch. */
+    bool has_waited;   /* For an owner to be ended. Once in a pass, so that the rest go on. */
     txf_error *error;
 } pass;
 
 void txf_parties_add(txf_parties *parties, txf_resource *resource) {
-    static const txf_plan no_journal = {.flow = "recovery", .is_part = true};
+    static const txf_plan no_journal = {.flow = "recovery", .is_part = true, .recovers = true};
     for (size_t i = 0; i < parties->all.count; i++)
         if (parties->all.items[i].resource == resource)
             return;
@@ -66,7 +69,7 @@ void txf_parties_survey(txf_parties *parties) {
 txf_party *txf_parties_decider_of(const txf_parties *parties, const char *gid) {
     for (size_t i = 0; i < parties->all.count; i++) {
         txf_party *party = &parties->all.items[i];
-        if (txf_party_db(party) && txf_gid_names(gid, party->session->identity))
+        if (txf_party_db(party) && txf_gid_names(gid, party->session->site))
             return party;
     }
     return NULL;
@@ -99,6 +102,15 @@ const char *txf_party_decision_for(const txf_party *decider, const char *gid) {
     return NULL;
 }
 
+/* A long wait has the database's driver end a silent owner, and a slow one is silent too. */
+static txf_time patience_for(pass *self, const char *gid) {
+    bool is_old = llabs(txf_wall_milliseconds() - txf_gid_time(gid)) * TXF_MILLISECOND > OLD_AGE;
+    if (self->flow || !is_old || self->has_waited)
+        return SHORT_PATIENCE;
+    self->has_waited = true;
+    return LONG_PATIENCE;
+}
+
 /* Whether it has ended. A claim needs only its own flow's commits, and does the rest if that is quick. */
 static bool settle_branch(pass *self, const txf_party *holder, const txf_xid *xid) {
     txf_host *host = holder->resource->host;
@@ -108,8 +120,8 @@ static bool settle_branch(pass *self, const txf_party *holder, const txf_xid *xi
     const char *flow = txf_party_decision_for(decider, xid->gid);
     txf_decision decision = flow ? TXF_DECIDED_COMMIT : TXF_UNDECIDED;
     txf_error error;
-    if (!flow && txf_decision_probe(txf_party_db(decider), host, xid->gid,
-                                    self->flow ? txf_now(host) + CLAIMS_PATIENCE : TXF_NEVER, &decision, &error))
+    if (!flow && txf_decision_probe(txf_party_db(decider), host, xid->gid, txf_now(host) + patience_for(self, xid->gid),
+                                    &decision, &error))
         keep_error(self, &error);
     if (decision == TXF_UNDECIDED)
         return false;
@@ -137,13 +149,17 @@ static txf_bytes take_until(txf_bytes *text, char separator) {
 /* Sets *ended if this branch of a decision, which no scan has shown, is known to have ended. */
 static txf_status check_branch(pass *self, const txf_party *decider, const char *gid, txf_bytes branch, bool *ended,
                                txf_error *error) {
-    take_until(&branch, ':');
+    txf_bytes name = take_until(&branch, ':');
     txf_bytes identity = take_until(&branch, ':');
     *ended = false;
+    for (size_t i = 0; i < self->parties->all.count; i++)
+        if (self->parties->all.items[i].trouble.status &&
+            txf_bytes_is(name, self->parties->all.items[i].resource->name))
+            return TXF_OK;
     for (size_t i = 0; i < self->parties->all.count && !*ended; i++) {
         const txf_party *party = &self->parties->all.items[i];
         txf_session *session = party->session;
-        *ended = !party->trouble.status && txf_bytes_is(identity, session->identity); /* R3 */
+        *ended = !party->trouble.status && txf_bytes_is(identity, session->site); /* R3 */
         txf_ending ending = {.commit = true};
         txf_xid xid = {};
         snprintf(xid.gid, sizeof xid.gid, "%s", gid);

@@ -122,8 +122,7 @@ txf_sweeper *txf_sweeper_start(txf_resource *database, const char *flow, txf_tim
 bool txf_sweeper_stop(txf_sweeper *sweeper, txf_time grace, txf_time deadline) {
     txf_time now = txf_now(sweeper->host);
     sweeper->stop_at = now + grace;
-    struct timespec until = txf_deadline_after(TXF_MAX(deadline - now, 2 * TICK));
-    if (pthread_clockjoin_np(sweeper->thread, NULL, CLOCK_MONOTONIC, &until))
+    if (!txf_join_thread(sweeper->thread, deadline - now))
         return false;
     txf_buffer_free(&sweeper->place);
     free(sweeper);

@@ -46,6 +46,7 @@ typedef struct txf_plan {
     bool cannot_wait;  /* Someone is waiting for an answer, so output is accepted while its broker is away. */
     bool is_part;      /* It has no journal. */
     bool is_branch;
+    bool recovers;   /* It has no transactions, and settles those of others. */
     bool relays;     /* Its one part is a broker that commits whole batches, before the input's broker does. */
     bool of_program; /* A program begins its transactions, so txflow cannot run one again. */
     bool publishes;  /* It empties the journal, and adds nothing to it. */

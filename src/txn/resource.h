@@ -39,6 +39,18 @@ typedef struct txf_input_spec {
     const struct txf_plan *plan;
 } txf_input_spec;
 
+/* What waits in an input. A figure that does not apply stays -1. */
+typedef struct txf_backlog {
+    int64_t messages, bytes;
+    int64_t retained_bytes; /* That the server keeps for the input's sake. */
+    int64_t attempts;       /* The most that a message which holds others up has failed. */
+} txf_backlog;
+
+/* Counting a table's rows stops here. */
+#define TXF_MOST_COUNTED "1000000"
+
+struct txf_db;
+
 typedef struct txf_input_type {
     const char *key;
     const txf_option *options;
@@ -59,12 +71,13 @@ typedef struct txf_input_type {
     void (*inspect)(const txf_input_spec *spec, bool connect, txf_findings *findings);
     /* It claims its messages' ids in the inbox of a database that decides. May be NULL. */
     txf_time (*keeps_ids_for)(const txf_input_spec *spec);
+    /* Asks the server, and disturbs no reader. `db` is NULL unless the resource is a database. May be NULL. */
+    txf_status (*measure)(const txf_input_spec *spec, struct txf_db *db, txf_backlog *out, txf_error *error);
 } txf_input_type;
 
 /* The end of the word, quoted text, comment or sign that starts at `at`, or NULL if it is not closed. */
 typedef const char *txf_sql_lexer(const char *at);
 
-struct txf_db;
 struct txf_demand;
 struct txf_dialect;
 struct txf_plan;

@@ -94,6 +94,7 @@ struct txf_session {
     const txf_branch_ops *branch;     /* A database's or an XA resource's. */
     const txf_decider_ops *decides;   /* A database's. */
     char identity[TXF_IDENTITY_SIZE]; /* A decider's, known once it has claimed. */
+    char site[TXF_IDENTITY_SIZE];     /* Likewise, for two-phase commits. It tells a database from a copy of it. */
 };
 
 txf_status txf_session_agree(txf_session *session, txf_error *error);

@@ -1,5 +1,14 @@
 #include "txn/two_phase.h"
 
+txf_status txf_check_identities(const txf_resource *a, const txf_session *of_a, const txf_resource *b,
+                                const txf_session *of_b, txf_error *error) {
+    if (!of_a->site[0] || strcmp(of_a->site, of_b->site) != 0)
+        return TXF_OK;
+    txf_error_set(error, TXF_STOP, "", "\"%s\" and \"%s\" are one database, or copies that cannot be told apart",
+                  a->name, b->name);
+    return txf_error_hint(error, "Use one resource for one database. From a copy, drop txflow's tables.");
+}
+
 static txf_status vote(txf_txn *member, txf_error *error) {
     return member->decider->branch->vote(member->decider, member, &member->vote, error);
 }
@@ -17,7 +26,7 @@ static const char *list_writers(txf_txn *txn) {
     for (const txf_txn *branch = txn->parts; branch < txn->parts + txn->plan->branch_count; branch++)
         if (branch->vote.wrote)
             txf_buffer_printf(&list, "%s%s:%s:%s", list.size ? " " : "", branch->plan->decider->name,
-                              branch->decider->identity, branch->vote.receipt);
+                              branch->decider->site, branch->vote.receipt);
     return txf_buffer_finish(&list, &txn->arena).data;
 }
 
@@ -43,6 +52,7 @@ txf_status txf_prepare_branches(txf_txn *txn, txf_txn **committer, txf_error *er
     }
     TXF_RETURN_ON_ERROR(txn->decider->decides->decide(txn->decider, txn, list_writers(txn), error)); /* T1 */
     txn->decided = true;
+    txn->decided_at = txf_now(txn->plan->decider->host);
     for (txf_txn *branch = txn->parts; branch < end; branch++) {
         if (!branch->vote.wrote)
             continue;

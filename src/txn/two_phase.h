@@ -13,6 +13,10 @@
 /* Recovery leaves a branch to its owner for at least this long. */
 #define TXF_RECOVERY_GRACE (200 * TXF_MILLISECOND)
 
+/* Branches and decisions are found by identity, so no two resources may share one. */
+txf_status txf_check_identities(const txf_resource *a, const txf_session *of_a, const txf_resource *b,
+                                const txf_session *of_b, txf_error *error);
+
 /* Sets *committer to the one whose commit is the commit point: a branch if nothing else has written. */
 txf_status txf_prepare_branches(txf_txn *txn, txf_txn **committer, txf_error *error);
 

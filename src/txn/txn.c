@@ -63,6 +63,13 @@ txf_status txf_txn_claim(txf_txn *txn, txf_input *input, txf_error *error) {
     for (size_t i = 0; i < txn->plan->part_count; i++)
         TXF_RETURN_ON_ERROR(txf_txn_claim(&txn->parts[i], NULL, error));
     TXF_RETURN_ON_ERROR(txn->decider->ops->claim(txn->decider, input, error));
+    for (size_t i = 0; i < txn->plan->branch_count; i++) {
+        for (size_t j = 0; j <= i; j++) {
+            const txf_txn *other = j < i ? &txn->parts[j] : txn;
+            TXF_RETURN_ON_ERROR(txf_check_identities(other->plan->decider, other->decider, txn->plan->parts[i].decider,
+                                                     txn->parts[i].decider, error));
+        }
+    }
     if (txn->plan->branch_count && (txn->unsettled || (input && input->lane_count)))
         TXF_RETURN_ON_ERROR(txn->decider->decides->settle(txn, error));
     txn->claimed = true;
@@ -101,7 +108,7 @@ static txf_status prepare(txf_txn *txn, bool strict, txf_error *error) {
 }
 
 static void name_branches(txf_txn *txn) {
-    txf_gid_make(txn->xid.gid, txn->decider->identity, txn->plan->decider->host);
+    txf_gid_make(txn->xid.gid, txn->decider->site, txn->plan->decider->host);
     for (unsigned i = 0; i < txn->plan->branch_count; i++) {
         txf_xid *xid = &txn->parts[i].xid;
         *xid = txn->xid;

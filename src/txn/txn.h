@@ -58,6 +58,7 @@ typedef struct txf_txn {
     txf_xid xid;
     txf_vote vote;
     bool decided, prepared;
+    txf_time decided_at;
 } txf_txn;
 
 /* How much a transaction and each of its parts had staged at some point. */

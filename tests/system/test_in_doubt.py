@@ -94,6 +94,14 @@ def test_a_decision_outlives_a_scan_that_proves_nothing(bank, payee):
     assert bank.rows(bank.payer) == bank.rows(bank.payee)
 
 
+def test_a_copy_of_the_decider_does_not_decide(bank):
+    leave_prepared(bank, "committed")
+    copy = {"PAYER": bank.world.env["DATABASE_URL"]}
+    doubts(bank, copy)
+    bank.world.sql("UPDATE txflow_schema SET id = %s", bank.payer.sql("SELECT id FROM txflow_schema")[0][0])
+    assert doubts(bank, copy) == [("payee", "unknown", "prepared")]
+
+
 def test_it_needs_a_verb(world):
     result = world.command("in-doubt", "flows.yaml")
     assert result.returncode == 2 and "in-doubt forget FILE TRANSACTION" in result.stderr

@@ -88,7 +88,8 @@ def test_a_constraint_that_fails_only_at_the_end_rolls_back_both(pair, side):
 
 
 def test_undo_and_dedupe_reach_into_the_branch(pair):
-    attempt = f"{{try: [{insert('a')}, {insert('b')}, {{if: body.n == 1, then: [throw: no]}}], undo: true, catch: [log: caught]}}"
+    steps = f"{insert('a')}, {insert('b')}, {{if: body.n == 1, then: [throw: no]}}"
+    attempt = f"{{try: [{steps}], undo: true, catch: [log: caught]}}"
     file = pair.flow("{resource: a, sql: SELECT 1}", "{dedupe: body.n, resource: b}", attempt)
     assert "repeats 3" in pair.drain(file, numbers(3) * 2)
     assert pair.rows() == ([0, 2], [0, 2])
@@ -114,6 +115,15 @@ def test_a_file_too_large_for_memory_commits_whole_or_not_at_all(pair, last):
     source = "{files: '*.jsonl', transaction: file, settle: 0s}"
     pair.world.drain(pair.flow(insert("a"), insert("b", "m"), source=source))
     assert pair.rows() == ((list(range(20_000)),) * 2 if last == 0 else ([], []))
+
+
+def test_a_copy_of_the_decider_can_be_a_branch_and_the_decider_itself_cannot(pair):
+    file = pair.flow(insert("a"), insert("b"))
+    pair.drain(file, [])
+    pair.b.sql(f"UPDATE txflow_schema SET id = '{pair.world.sql('SELECT id FROM txflow_schema')[0][0]}'")
+    pair.drain(file, numbers(1))
+    assert pair.rows() == ([0], [0])
+    assert "are one database" in pair.world.drain(file, status=1, env={"B": pair.world.env["DATABASE_URL"]})
 
 
 def test_check_states_the_two_phases(pair):

@@ -53,8 +53,10 @@ def test_output_waits_while_a_branch_is_down_in_phase_two(bank_on_own_servers):
 def test_a_commit_that_arrives_late_is_not_taken_for_a_rollback(bank):
     txflow = bank.watch()
     bank.payer.sql("""
-        CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NULL; END $$;
-        CREATE CONSTRAINT TRIGGER linger AFTER INSERT ON transfers INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION linger()
+        CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NULL; END $$;
+        CREATE CONSTRAINT TRIGGER linger AFTER INSERT ON transfers
+            INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION linger()
     """)
     recoverer = bank.start_without_traffic().wait_ready(60)
     with bank.payer.server.connect(bank.payer.database) as blocker:
@@ -67,6 +69,28 @@ def test_a_commit_that_arrives_late_is_not_taken_for_a_rollback(bank):
         assert bank.payee.prepared(), "the books disagree"
     bank.await_settled(recoverer)
     assert bank.rows(bank.payer) == bank.rows(bank.payee) == list(range(bank.count)), "the books disagree"
+
+
+def test_a_branch_is_settled_after_its_step_has_been_removed(bank):
+    bank.kill_at(STEPS["committed"])
+    lines = bank.file.read_text().splitlines(keepends=True)
+    bank.file.write_text("".join(line for line in lines if "resource: payee" not in line))
+    bank.await_settled(bank.start())
+    assert bank.rows(bank.payee) and set(bank.rows(bank.payee)) <= set(bank.rows(bank.payer))
+
+
+def test_a_standby_that_lists_no_branch_proves_nothing(bank_on_own_servers):
+    bank = bank_on_own_servers
+    bank.kill_at(STEPS["committed"])
+    with Postgres({"fsync": "off"}, standby_of=bank.payee.server) as standby:
+        bank.payee.server.kill()
+        bank.payee.server, bank.world.env["PAYEE"] = standby, standby.url(bank.payee.database)
+        txflow = bank.start_without_traffic()
+        txflow.wait_until("the standby to be noticed", lambda: '"payee" is a standby' in txflow.log)
+        assert bank.payer.sql("SELECT 1 FROM txflow_decision")
+        bank.payee.sql("SELECT pg_promote()")
+        bank.await_settled(txflow)
+        assert bank.rows(bank.payer) == bank.rows(bank.payee), "the books disagree"
 
 
 def test_two_instances_with_two_workers_each_leave_live_branches_and_others_alone(world):

@@ -18,7 +18,9 @@ typedef int xa_entry(xid *id, int manager, long flags);
 typedef struct xa_switch {
     char name[32];
     long flags, version;
-    xa_entry *open, *close, *start, *end, *rollback, *prepare, *commit, *recover, *forget, *complete;
+    xa_entry *open, *close, *start, *end, *rollback, *prepare, *commit;
+    int (*recover)(xid *ids, long count, int manager, long flags);
+    xa_entry *forget, *complete;
 } xa_switch;
 
 extern const xa_switch db_xa_switch;
@@ -39,12 +41,26 @@ static int end_recovered(DB_ENV *environment, const xid *id, bool commits) {
     return result;
 }
 
-static int finish(xid *id, int manager, long flags, bool commits) {
-    DB *db; /* The only way to the switch's environment. */
+static DB_ENV *find_environment(void) {
+    DB *db; /* The only way to the switch's. */
     if (db_create(&db, NULL, DB_XA_CREATE))
-        return XAER_RMFAIL;
+        return NULL;
     DB_ENV *environment = db->get_env(db);
     db->close(db, 0);
+    return environment;
+}
+
+/* A branch that the scan lacks must not come back after a crash. */
+static int recover(xid *ids, long count, int manager, long flags) {
+    int result = db_xa_switch.recover(ids, count, manager, flags);
+    DB_ENV *environment = find_environment();
+    return environment && environment->log_flush(environment, NULL) == 0 ? result : XAER_RMFAIL;
+}
+
+static int finish(xid *id, int manager, long flags, bool commits) {
+    DB_ENV *environment = find_environment();
+    if (!environment)
+        return XAER_RMFAIL;
     int result = (commits ? db_xa_switch.commit : db_xa_switch.rollback)(id, manager, flags);
     if (result == XAER_PROTO && !flags)
         result = end_recovered(environment, id, commits);
@@ -61,6 +77,7 @@ static int rollback(xid *id, int manager, long flags) {
 
 [[gnu::constructor]] static void fill_switch(void) {
     berkeley_switch = db_xa_switch;
+    berkeley_switch.recover = recover;
     berkeley_switch.commit = commit;
     berkeley_switch.rollback = rollback;
 }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "flow/step.h"
+#include "message/trace.h"
 
 enum { LARGEST_ANSWER = 16 << 20 };
 enum { POST, GET, PUT, PATCH, DELETE, HEAD };
@@ -140,6 +141,7 @@ static txf_status prepare(const http_step *self, txf_frame *frame, CURL *client,
         TXF_RETURN_ON_ERROR(txf_evaluate(self->value, frame, &body, error));
     bool is_xml = frame->format == TXF_FORMAT_XML && !self->value;
     TXF_RETURN_ON_ERROR(txf_http_content(body, is_xml, &self->headers, frame, &headers, error));
+    headers = txf_trace_carry(headers, txf_frame_headers(frame), frame->arena);
     out->headers = list_headers(headers, &frame->worker->scratch);
     curl_easy_reset(client);
     if (has_body || body.text.data) {

@@ -303,4 +303,5 @@ const txf_input_type txf_receive_type = {
     .validate = validate,
     .reader_name = reader_name,
     .open = open_input,
+    .measure = txf_consumer_measure,
 };

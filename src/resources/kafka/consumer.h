@@ -40,6 +40,9 @@ extern const txf_input_type txf_receive_type;
 
 txf_headers txf_kafka_headers(const rd_kafka_message_t *message, txf_arena *arena);
 
+/* lag.c */
+txf_status txf_consumer_measure(const txf_input_spec *spec, struct txf_db *db, txf_backlog *out, txf_error *error);
+
 /* group.c: the group's offsets, whose metadata holds the bookmarks. */
 void txf_add_bookmark(rd_kafka_topic_partition_list_t *offsets, const char *topic, int32_t partition,
                       const txf_bookmark *bookmark);

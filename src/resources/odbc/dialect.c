@@ -70,6 +70,7 @@ const txf_dialect txf_mariadb_dialect = {
     .has_tables = {"SELECT 1 FROM information_schema.tables "
                    "WHERE table_schema = DATABASE() AND table_name = 'txflow_schema'",
                    ""},
+    .read_site = {"SELECT DATABASE()", ""},
     .read_schema = {"SELECT version, id FROM txflow_schema", ""},
 
     .begin = {"", ""},

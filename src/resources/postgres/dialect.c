@@ -60,6 +60,9 @@ const txf_dialect txf_pg_dialect = {
         "INSERT INTO txflow_schema SELECT 1, gen_random_uuid() WHERE NOT EXISTS (SELECT FROM txflow_schema);\n",
     .has_tables = {"SELECT 1 WHERE to_regclass('txflow_schema') IS NOT NULL", ""},
     .read_schema = {"SELECT version, id FROM txflow_schema", ""},
+    .read_site = {"SELECT system_identifier || '/' || oid FROM pg_control_system(), pg_database WHERE datname = "
+                  "current_database()",
+                  ""},
 
     .begin = {"BEGIN", ""},
     .commit = {"COMMIT", ""},

@@ -102,6 +102,20 @@ static void inspect(const txf_input_spec *spec, bool connect, txf_findings *find
     }
 }
 
+#define WAL_SINCE(column)                                                                                              \
+    "SELECT greatest(pg_current_wal_lsn() - " column                                                                   \
+    ", 0) FROM pg_replication_slots JOIN txflow_slot ON slot_name = slot WHERE flow = $1"
+
+static txf_status measure(const txf_input_spec *spec, txf_db *db, txf_backlog *out, txf_error *error) {
+    static const txf_statement unread = {WAL_SINCE("confirmed_flush_lsn"), "t"};
+    static const txf_statement retained = {WAL_SINCE("restart_lsn"), "t"};
+    if (polls(spec))
+        return txf_poll_measure(spec, db, out, error);
+    txf_bytes flow = txf_bytes_of(spec->flow);
+    TXF_RETURN_ON_ERROR(txf_db_number(db, &unread, &flow, &out->bytes, error));
+    return txf_db_number(db, &retained, &flow, &out->retained_bytes, error);
+}
+
 const txf_input_type txf_pg_outbox_type = {
     .key = "outbox",
     .doc = "A table. Each row inserted into it is a message, read from the write-ahead log or by polling.",
@@ -114,4 +128,5 @@ const txf_input_type txf_pg_outbox_type = {
     .reader_name = reader_name,
     .open = open_input,
     .inspect = inspect,
+    .measure = measure,
 };

@@ -42,6 +42,13 @@ static txf_status scan(txf_db *base, txf_xids *prepared, txf_error *error) {
         "SELECT split_part(gid, ':', 1), substr(gid, strpos(gid, ':') + 1) FROM pg_prepared_xacts "
         "WHERE database = current_database() AND strpos(gid, ':') > 0 ORDER BY prepared",
         ""};
+    static const txf_statement is_standby = {"SELECT pg_is_in_recovery()::integer", ""};
+    int64_t standby = 0;
+    TXF_RETURN_ON_ERROR(txf_db_number(base, &is_standby, NULL, &standby, error));
+    base->broken =
+        standby; /* It lists no branch until it is promoted, and the next connection may reach the primary. */
+    if (standby)
+        return txf_fail(error, TXF_OUTAGE, "database \"%s\" is a standby", ((txf_pg_db *)base)->pg.resource->name);
     txf_arena arena = {};
     txf_rows rows;
     txf_status status = txf_db_query(base, &statement, NULL, &rows, &arena, error);
@@ -65,6 +72,9 @@ static txf_status audit(txf_db *base, txf_bytes receipt, const char **heuristic,
     txf_rows rows;
     txf_status status = txf_db_query(base, &statement, &receipt, &rows, &arena, error);
     bool lost = status ? strcmp(error->code, "22023") == 0 : txf_bytes_is(txf_cell(&rows, 0, 0), "aborted");
+    if (status == TXF_OK && txf_bytes_is(txf_cell(&rows, 0, 0), "in progress"))
+        status = txf_fail(error, TXF_OUTAGE, "a branch on \"%s\" is not listed, and yet has not ended",
+                          ((txf_pg_db *)base)->pg.resource->name);
     txf_arena_free(&arena);
     *heuristic = lost ? "rolled back" : NULL;
     return lost ? TXF_OK : status;

@@ -50,4 +50,5 @@ const txf_input_type txf_sqlite_outbox_type = {
     .reader_name = txf_poll_reader_name,
     .open = txf_poll_open,
     .inspect = txf_poll_inspect,
+    .measure = txf_poll_measure,
 };

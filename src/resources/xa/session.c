@@ -13,8 +13,8 @@ typedef struct session {
     txf_xid xid;
     txf_xa_association *association; /* While the program may work. */
     bool idle;                       /* Its work has ended, and it is neither prepared nor rolled back. */
-    txf_time prepared_at;
-    int savepoints; /* Set since it enlisted. */
+    txf_time prepared_at;            /* No branch of the transaction was before this. */
+    int savepoints;                  /* Set since it enlisted. */
 } session;
 
 static txf_status claim(txf_session *base, txf_input *, txf_error *error) {
@@ -133,11 +133,11 @@ static txf_status vote(txf_session *base, txf_txn *, txf_vote *out, txf_error *e
     return TXF_OK;
 }
 
-static txf_status prepare(txf_session *base, txf_txn *, txf_vote *out, txf_error *error) {
+static txf_status prepare(txf_session *base, txf_txn *txn, txf_vote *out, txf_error *error) {
     session *self = (session *)base;
     txf_xa_thread *thread = txf_xa_find_thread(self->resource);
     txf_xa_id id = txf_xa_id_of(&self->xid);
-    self->prepared_at = txf_now(self->resource->host);
+    self->prepared_at = txn->whole->decided_at;
     int result = txf_xa_call(thread, thread->entries->prepare, &id, TMNOFLAGS);
     out->wrote = result == XA_OK;
     if (result == XA_OK || result == XA_RDONLY || txf_xa_rolled_back(result))
@@ -215,7 +215,7 @@ txf_session *txf_xa_open_session(txf_resource *resource, const txf_plan *) {
     session *self = txf_alloc(sizeof *self);
     *self = (session){.base = {&ops, &branch}, .resource = resource};
     /* A manager has no id to ask for. Only a few bits of the open string are kept, since it may hold a password. */
-    snprintf(self->base.identity, sizeof self->base.identity, "xa-%016" PRIx64 "-%04" PRIx64,
+    snprintf(self->base.site, sizeof self->base.site, "xa-%016" PRIx64 "-%04" PRIx64,
              txf_hash(txf_bytes_of(resource->name)), txf_hash(txf_bytes_of(config->open)) & 0xffff);
     return &self->base;
 }

@@ -1,4 +1,4 @@
-/* What loading and `check` say of a polled table. */
+/* What loading, `check` and `status` say of a polled table. */
 #include "base/map.h"
 #include "store/poll/table.h"
 
@@ -81,4 +81,23 @@ void txf_poll_inspect(const txf_input_spec *spec, bool connect, txf_findings *fi
     if (table)
         note_indexes(table, findings);
     txf_poll_table_free(table);
+}
+
+/* On a connection of its own, since a connection remembers its statements, and this one is made to fit the table. */
+txf_status txf_poll_measure(const txf_input_spec *spec, txf_db *, txf_backlog *out, txf_error *error) {
+    txf_poll_table *table = NULL;
+    txf_db *db = NULL;
+    txf_statement count = {.parameters = ""};
+    bool failed = txf_db_ensure(&db, spec->resource, error) || txf_poll_describe(&table, spec, db, error);
+    if (!failed) {
+        bool marks = table->mark != TXF_NO_COLUMN;
+        count.text = txf_arena_printf(&table->arena,
+                                      "SELECT count(*) FROM (SELECT 1 FROM %s%s%s LIMIT " TXF_MOST_COUNTED ") pending",
+                                      txf_table_fact(table, TXF_TABLE_SQL), marks ? " WHERE " : "",
+                                      marks ? txf_column_fact(table, table->mark, TXF_COLUMN_PENDING) : "");
+        failed = txf_db_number(db, &count, NULL, &out->messages, error);
+    }
+    txf_db_close(&db);
+    txf_poll_table_free(table);
+    return failed ? error->status : TXF_OK;
 }
