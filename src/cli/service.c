@@ -1,5 +1,6 @@
 #include "cli/service.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -85,7 +86,9 @@ static void *take_signals(void *) {
     pthread_mutex_unlock(&service.mutex);
 
     set = signals(false);
-    number = sigtimedwait(&set, NULL, &(struct timespec){wait_ms / 1000, wait_ms % 1000 * 1000000});
+    do /* A freeze or a debugger interrupts the wait. */
+        number = sigtimedwait(&set, NULL, &(struct timespec){wait_ms / 1000, wait_ms % 1000 * 1000000});
+    while (number < 0 && errno == EINTR);
     if (number > 0) { /* A second one ends it at once. */
         signal(number, SIG_DFL);
         pthread_sigmask(SIG_UNBLOCK, &set, NULL);

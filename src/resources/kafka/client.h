@@ -27,8 +27,16 @@ typedef struct txf_kafka_client {
     rd_kafka_t *handle;
 } txf_kafka_client;
 
+/* Asks for one group's offsets. */
+typedef struct txf_kafka_observer {
+    txf_kafka_client client;
+    const char *group;
+    struct txf_kafka_observer *next;
+} txf_kafka_observer;
+
 typedef struct txf_kafka_shared {
-    txf_kafka_client admin; /* Made on first use. */
+    txf_kafka_client admin;        /* Made on first use. */
+    txf_kafka_observer *observers; /* Likewise. */
     pthread_mutex_t admin_mutex, trouble_mutex;
     char trouble[256]; /* The latest that any handle has reported. It explains a timeout. */
     txf_time trouble_at;

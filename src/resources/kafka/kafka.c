@@ -84,6 +84,11 @@ static void free_resource(txf_resource *resource) {
     txf_kafka_shared *shared = resource->shared;
     if (shared->admin.handle)
         rd_kafka_destroy(shared->admin.handle);
+    for (txf_kafka_observer *observer; (observer = shared->observers); free(observer)) {
+        shared->observers = observer->next;
+        if (observer->client.handle)
+            rd_kafka_destroy_flags(observer->client.handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    }
     pthread_mutex_destroy(&shared->admin_mutex);
     pthread_mutex_destroy(&shared->trouble_mutex);
     free(shared->numbers_taken.items);

@@ -1,7 +1,33 @@
 /* How far a consumer group is behind, asked from outside it. */
 #include "resources/kafka/consumer.h"
 
-#include "resources/kafka/request.h"
+enum { SLICE_MS = 1000, PAUSE_MS = 20 };
+
+/* A consumer that never joins. librdkafka's admin call for this does not survive a coordinator that is still loading.
+ */
+static txf_status find_observer(rd_kafka_t **out, txf_resource *resource, const char *group, txf_error *error) {
+    static const txf_pair settings[] = {{"enable.auto.commit", "false"}, {"retry.backoff.ms", "20"}, {}};
+    txf_kafka_shared *shared = resource->shared;
+    txf_status status = TXF_OK;
+    pthread_mutex_lock(&shared->admin_mutex);
+    txf_kafka_observer **link = &shared->observers;
+    while (*link && strcmp((*link)->group, group) != 0)
+        link = &(*link)->next;
+    if (!*link) {
+        *link = txf_alloc(sizeof **link);
+        **link = (txf_kafka_observer){{resource}, group};
+    }
+    txf_kafka_client *client = &(*link)->client;
+    if (!client->handle) {
+        rd_kafka_conf_t *conf = txf_kafka_configure(client, settings);
+        txf_kafka_set(conf, "group.id", group);
+        txf_kafka_set(conf, "isolation.level", "read_uncommitted"); /* So it waits for no open transaction. */
+        status = txf_kafka_start(client, RD_KAFKA_CONSUMER, conf, error);
+    }
+    *out = client->handle;
+    pthread_mutex_unlock(&shared->admin_mutex);
+    return status;
+}
 
 static void note_offset(const rd_kafka_topic_partition_t *entry, int64_t *offsets, txf_backlog *out) {
     txf_bookmark bookmark = {};
@@ -14,29 +40,23 @@ static void note_offset(const rd_kafka_topic_partition_t *entry, int64_t *offset
 /* Raises each of `offsets` to the group's. */
 static txf_status ask_group(const txf_input_spec *spec, int32_t partitions, int64_t *offsets, bool *has_any,
                             txf_backlog *out, txf_error *error) {
-    txf_kafka_request call;
-    TXF_RETURN_ON_ERROR(
-        txf_kafka_begin_request(&call, spec->resource, RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, error));
     const char *group = spec->type->reader_name(spec);
-    rd_kafka_topic_partition_list_t *wanted = rd_kafka_topic_partition_list_new(partitions);
-    rd_kafka_topic_partition_list_add_range(wanted, spec->name, 0, partitions - 1);
-    rd_kafka_ListConsumerGroupOffsets_t *question = rd_kafka_ListConsumerGroupOffsets_new(group, wanted);
-    rd_kafka_ListConsumerGroupOffsets(call.handle, &question, 1, call.options, call.queue);
-    rd_kafka_ListConsumerGroupOffsets_destroy(question);
-    rd_kafka_topic_partition_list_destroy(wanted);
-    rd_kafka_resp_err_t code = txf_kafka_await_reply(&call);
-    size_t count = 0;
-    const rd_kafka_group_result_t **groups =
-        code ? NULL : rd_kafka_ListConsumerGroupOffsets_result_groups(call.reply, &count);
-    code = count ? rd_kafka_error_code(rd_kafka_group_result_error(groups[0])) : code;
-    const rd_kafka_topic_partition_list_t *found = count && !code ? rd_kafka_group_result_partitions(groups[0]) : NULL;
-    for (int i = 0; found && i < found->cnt && !code; i++) {
+    rd_kafka_t *observer;
+    TXF_RETURN_ON_ERROR(find_observer(&observer, spec->resource, group, error));
+    rd_kafka_topic_partition_list_t *found = rd_kafka_topic_partition_list_new(partitions);
+    rd_kafka_topic_partition_list_add_range(found, spec->name, 0, partitions - 1);
+    rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR__TIMED_OUT;
+    for (txf_time began = txf_now(spec->resource->host);
+         code && !txf_kafka_is_denial(code) && txf_kafka_keep_waiting(spec->resource, began);) {
+        code = rd_kafka_committed(observer, found, SLICE_MS);
+        rd_kafka_poll(observer, code ? PAUSE_MS : 0);
+    }
+    for (int i = 0; i < found->cnt && !code; i++) {
         code = found->elems[i].err;
         *has_any |= found->elems[i].offset >= 0;
-        if (found->elems[i].partition < partitions)
-            note_offset(&found->elems[i], offsets, out);
+        note_offset(&found->elems[i], offsets, out);
     }
-    txf_kafka_end_request(&call);
+    rd_kafka_topic_partition_list_destroy(found);
     return code ? txf_kafka_fail(spec->resource, code, error, "read the offsets of group \"%s\"", group) : TXF_OK;
 }
 
