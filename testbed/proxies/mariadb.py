@@ -66,5 +66,5 @@ class MariaDBProxy(Proxy[MariaDBFrame]):
     def _new_dialect(self) -> Dialect[MariaDBFrame]:
         return _MariaDBDialect()
 
-    def connection(self, database: str) -> str:
-        return connection_for(self.port, database)
+    def connection(self, database: str, user: str = "root") -> str:
+        return connection_for(self.port, database, user)

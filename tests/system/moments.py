@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from kinds import Kind
 
 from testbed.proxies import Frame, KafkaFrame, PostgresFrame, Trigger, Verdict
+from testbed.proxies.mariadb import MariaDBFrame
 
 Matcher = Callable[[Frame], bool]
 OUTPUT_TOPIC = b"-out"
@@ -39,6 +40,14 @@ def sql_sent(text: str) -> Matcher:
 
 def sql_answered(text: str) -> Matcher:
     return sql_frame(text, "CommandComplete")
+
+
+def maria_sent(text: str) -> Matcher:
+    return lambda frame: isinstance(frame, MariaDBFrame) and frame.is_request and text in frame.sql
+
+
+def maria_answered(text: str) -> Matcher:
+    return lambda frame: frame.request is not None and maria_sent(text)(frame.request)
 
 
 def kafka_sent(api: str, holding: bytes = b"") -> Matcher:

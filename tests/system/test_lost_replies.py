@@ -50,7 +50,7 @@ def test_a_commit_that_arrives_after_txflow_has_moved_on(rig, kind):
     hold = instance.hook = moments.COMMIT_SENT.trigger(Verdict.HOLD)
     trial.feed_until("a COMMIT", lambda: hold.fired)
     instance.txflow.wait_for_log("finding out whether a commit happened")
-    instance.postgres_proxy.release()
+    instance.database_proxy.release()
     trial.feed(50)
     trial.finish(instance.txflow)
 

@@ -8,7 +8,9 @@ from sites import decode_headers
 from stores import numbered
 from web_client import Client
 
+from testbed.ports import LOOPBACK
 from testbed.proxies.mariadb import MariaDBProxy, hide_bulk_commands
+from testbed.servers.mariadb import DRIVER
 
 pytest_plugins = ["marias"]
 
@@ -66,6 +68,19 @@ def test_rows_come_back_as_json(maria):
     (body,) = (json.loads(value, parse_float=Decimal) for value in maria.values("out"))
     assert body["first"].pop("at").startswith("2027-01-02 03:04:05.678")
     assert body == {"n": 0, "first": first, "all": [{"n": 0}, {"n": 1}]}
+
+
+def test_a_delete_can_return_its_rows(maria):
+    maria.sql("INSERT INTO t (n) VALUES (0), (1), (1), (7)")
+    steps = """
+        - sql: DELETE FROM t WHERE n = :body.n RETURNING place
+          rows_into: body.gone
+        - sql: VALUES (1)
+        - send: out
+        """
+    maria.run(steps, numbered(3))
+    assert [[row["place"] for row in body["gone"]] for body in maria.bodies("out")] == [[1], [2, 3], []]
+    assert maria.numbers() == [7]
 
 
 def test_a_failing_row_among_thousands_is_the_only_dead_letter(maria):
@@ -304,6 +319,22 @@ def test_check_names_what_is_missing_and_changes_nothing(maria):
     assert maria.sql("SHOW TABLES") == [("flimsy",), ("t",)]
 
 
+def test_a_data_source_that_has_other_settings_is_overruled(maria):
+    sources = maria.world.folder / "odbc.ini"
+    sources.write_text(
+        f"[shop]\nDriver = {DRIVER}\nSERVER = {LOOPBACK}\nPORT = {maria.server.port}\nDATABASE = {maria.database}\n"
+        "UID = root\nOPTION = 4194304\nCHARSET = latin1\n"
+    )
+    maria.world.env |= {"ODBCINI": sources, "MARIADB": "DSN=shop"}
+    steps = """
+        - sql: INSERT INTO t (n) VALUES (CHAR_LENGTH(:body.text))
+        - sql: UPDATE t SET n = n
+          expect_rows: 1
+        """
+    maria.run(steps, [{"n": 0, "text": "😀"}])
+    assert (maria.numbers(), letters(maria)) == ([1], [])
+
+
 def test_a_password_works_in_braces_and_is_never_printed(maria):
     user = maria.database
     maria.sql(f"CREATE USER {user} IDENTIFIED BY 'hush;hush'")
@@ -311,6 +342,7 @@ def test_a_password_works_in_braces_and_is_never_printed(maria):
     good = maria.server.connection(user, user)
     cases = [
         (good + ";PWD={hush;hush}", 0, "exactly-once"),
+        (good + ";PWD={${SECRET}}", 0, "exactly-once"),
         (good + ";PWD=hush;hush", 2, "malformed"),
         (good + ";PWD=hushed", 1, "Access denied"),
         ("DRIVER=/hushed.so;PWD=hushed", 1, "could not connect"),
@@ -318,7 +350,7 @@ def test_a_password_works_in_braces_and_is_never_printed(maria):
     for connection, status, words in cases:
         maria.write(INSERT)
         maria.file.write_text(maria.file.read_text().replace("${MARIADB}", connection))
-        result = maria.world.command("check", maria.file, "--connect")
+        result = maria.world.command("check", maria.file, "--connect", env={"SECRET": "hush;hush"})
         assert result.returncode == status
         assert words in result.stdout + result.stderr
         assert "hush" not in result.stdout + result.stderr

@@ -36,8 +36,8 @@ TABLES = """
 FLOW_FILE = """\
 resources:
   db:
-    type: postgres
-    url: ${{DATABASE_URL}}
+    type: {type}
+    {address_key}: ${{DATABASE_URL}}
   bus:
     type: kafka
     brokers: ${{KAFKA}}
@@ -60,6 +60,7 @@ class Rig:
 
     def __init__(self, kafka, new_world: Callable[[], World], cleanup: contextlib.ExitStack) -> None:
         self._new_world, self.cleanup = new_world, cleanup
+        self.new_trial: Callable[..., Trial] = Trial
         self.hooks: dict[str, Hook] = {}
         self.kafka_proxy = cleanup.enter_context(KafkaProxy(kafka, self._ask_hook))
         self.producer = Producer(
@@ -76,7 +77,7 @@ class Rig:
         return hook(frame) if hook else None
 
     def trial(self, kind: Kind, **flow_options) -> Trial:
-        return Trial(self, self._new_world(), kind, **flow_options)
+        return self.new_trial(self, self._new_world(), kind, **flow_options)
 
     def side_by_side(self, kind: Kind, cases: Mapping[str, Callable[[Trial], None]]) -> None:
         """Runs each case on a trial of its own, all at once, since they spend their time waiting for timeouts."""
@@ -106,8 +107,7 @@ class Watched:
         self.hook = hook
         self._started = threading.Event()
         rig.hooks[name] = self._ask_hook
-        self.postgres_proxy = rig.cleanup.enter_context(PostgresProxy(world.postgres, self._ask_hook))
-        url = self.postgres_proxy.url(world.database)
+        self.database_proxy, url = trial.proxy_database(self._ask_hook)
         self.txflow = world.start(
             trial.file, env={"INSTANCE": name, "KAFKA": rig.kafka_proxy.brokers, "DATABASE_URL": url}
         )
@@ -126,12 +126,14 @@ class Watched:
 class Trial:
     """Messages are `{"n": number}` under a few keys. The flow has no dedupe, so that any repeat shows."""
 
+    database_type, address_key = "postgres", "url"
+
     def __init__(self, rig: Rig, world: World, kind: Kind, **flow_options) -> None:
         self.rig, self.world, self.kind = rig, world, kind
         self.expected: list[tuple[str, int]] = []
         self._seen: set[int] = set()
         self._numbers = iter(range(1 << 30))
-        world.sql(TABLES)
+        self.create_tables()
         if not kind.reads_outbox:
             world.topic("in", PARTITIONS)
         self.output_topic = world.topic("out", PARTITIONS)
@@ -139,12 +141,25 @@ class Trial:
         rig.cleanup.callback(self._reader.close)
         self.write_flow(**flow_options)
 
+    def sql(self, statement: str) -> list[tuple]:
+        return self.world.sql(statement)
+
+    def create_tables(self) -> None:
+        self.sql(TABLES)
+
+    def proxy_database(self, hook: Hook):
+        """The proxy, and the address that leads through it."""
+        proxy = self.rig.cleanup.enter_context(PostgresProxy(self.world.postgres, hook))
+        return proxy, proxy.url(self.world.database)
+
     def write_flow(self, *, input_keys: str = "", keys: str = "", batch: int = 200, steps=None) -> None:
         source = "outbox: outbox" if self.kind.reads_outbox else "receive: @in"
         steps = steps or [*([INSERT] if self.kind.writes_rows else []), "send: @out"]
         self.file = self.world.flow_file(
             FLOW_FILE.format(
                 input=f"{{{source}{', ' if input_keys else ''}{input_keys}}}",
+                type=self.database_type,
+                address_key=self.address_key,
                 keys=keys,
                 batch=batch,
                 steps="\n".join(f"      - {step}" for step in steps),
@@ -224,11 +239,11 @@ class Trial:
         return [(r.key().decode(), json.loads(r.value())["n"]) for r in self.world.read("out", await_open=await_open)]
 
     def rows(self) -> list[tuple[str, int]]:
-        return self.world.sql("SELECT key, n FROM effects ORDER BY arrival")
+        return self.sql("SELECT e.key, n FROM effects e ORDER BY arrival")
 
     def dead_letter_keys(self) -> list[bytes]:
         if self.kind.reads_outbox:
-            return [key for (key,) in self.world.sql("SELECT key FROM txflow_dead_letter")]
+            return [key for (key,) in self.sql("SELECT d.key FROM txflow_dead_letter d")]
         return [record.key() for record in self.world.read("in-dlt")]
 
     def assert_no_output_ahead_of_rows(self) -> None:

@@ -60,10 +60,22 @@ static void add_without_line_comments(txf_buffer *out, const char *at) {
     }
 }
 
+/* The driver does not expect rows from these, and loses its place in the stream. From a block it does. */
+static bool needs_block(const char *at) {
+    txf_bytes verb = txf_odbc_next_token(&at);
+    for (txf_bytes token; txf_odbc_is_word(verb, "delete") && (token = txf_odbc_next_token(&at)).size;)
+        if (txf_odbc_is_word(token, "returning"))
+            return true;
+    return txf_odbc_is_word(verb, "values");
+}
+
 txf_odbc_form *txf_odbc_form_new(const txf_statement *statement, bool for_mariadb) {
     txf_odbc_form *form = txf_alloc(sizeof *form);
     form->statement = statement;
+    bool in_block = for_mariadb && needs_block(statement->text);
+    txf_buffer_add_text(&form->text, in_block ? "BEGIN NOT ATOMIC " : "");
     (for_mariadb ? add_without_line_comments : txf_buffer_add_text)(&form->text, statement->text);
+    txf_buffer_add_text(&form->text, in_block ? "; END" : "");
     const char *at = txf_buffer_text(&form->text);
     do {
         txf_odbc_piece piece = read_piece(form, &at);

@@ -13,6 +13,8 @@ static txf_status check_server(txf_odbc *db, txf_arena *arena, txf_findings *fin
         "UNION ALL SELECT 'the server does not flush each commit, so it can lose them', "
         "  'Run: SET GLOBAL innodb_flush_log_at_trx_commit = 1;' "
         "FROM DUAL WHERE @@innodb_flush_log_at_trx_commit NOT IN (1, 3) "
+        "UNION ALL SELECT 'the server does not flush its binary log, so a crash can undo commits', "
+        "  'Run: SET GLOBAL sync_binlog = 1;' FROM DUAL WHERE @@log_bin AND @@sync_binlog <> 1 "
         "UNION ALL SELECT 'the binary log is in statement format, which cannot record txflow''s transactions', "
         "  'Run: SET GLOBAL binlog_format = MIXED;' FROM DUAL WHERE @@log_bin AND @@binlog_format = 'STATEMENT'"));
     for (size_t i = 0; i < rows.count; i++) {

@@ -21,12 +21,12 @@ static txf_status prepare(txf_db *base, txf_error *error) {
     return txf_error_reclass(error, TXF_OUTAGE);
 }
 
-/* XA RECOVER lists the whole server's branches. */
+/* XA RECOVER lists the whole server's branches. The driver reads its rows only if they come from a block. */
 static txf_status scan(txf_db *base, txf_xids *prepared, txf_error *error) {
     txf_odbc *db = (txf_odbc *)base;
     txf_arena arena = {};
     txf_rows rows = {};
-    txf_status status = txf_odbc_exec(db, &rows, &arena, error, "XA RECOVER");
+    txf_status status = txf_odbc_exec(db, &rows, &arena, error, "BEGIN NOT ATOMIC XA RECOVER; END");
     if (status == TXF_OK && rows.columns != RECOVER_COLUMNS)
         status = txf_fail(error, TXF_OUTAGE, "the ODBC driver of database \"%s\" gives no rows for XA RECOVER",
                           db->resource->name);
