@@ -72,11 +72,11 @@ def test_restarts_never_make_the_broker_discard_a_message(mq, stop):
     """Each instance dies, or stops, with the same message in front and all the others behind it."""
     mq.feed(range(20))
     file = mq.flow(INSERT, FAIL_ON_3, keys="retry: {attempts: 1000, backoff: 1h}")
-    for _ in range(23):
+    for _ in range(40 if stop == "kill" else 23):
         txflow = mq.world.start(file)
-        txflow.wait_for_log("attempt .* failed|is now a dead letter")
+        txflow.wait_until("a failure or the end", lambda txflow=txflow: failed_attempts(txflow.log) or 19 in mq.rows())
         getattr(txflow, stop)()
-        if "is now a dead letter" in txflow.log:
+        if 19 in mq.rows():
             break
     mq.world.drain(mq.flow(INSERT))
     letters = mq.take("in-dlt") if len(mq.rows()) < 20 else []
