@@ -40,6 +40,7 @@ library xxhash       "xxHash"                       libxxhash-dev          xxhas
 library xml          "libxml2"                      libxml2-dev            libxml2-devel       libxml-2.0 2.9
 program csv          "libcsv"                       libcsv-dev             -
 program berkeley     "Berkeley DB 5.3"              libdb5.3-dev           libdb
+program proton       "Qpid Proton C"                libqpid-proton11-dev   -
 program odbc         "unixODBC"                     unixodbc-dev           -
 program mariadbd     "MariaDB's server"             mariadb-server-core    -
 program mariadb      "MariaDB's client"             mariadb-client-core    -
@@ -82,6 +83,7 @@ is_present() {
     jdk) has_jdk ;;
     csv) has_header csv.h ;;
     berkeley) has_header db.h ;;
+    proton) has_header proton/connection_driver.h ;;
     odbc) has_header sqlext.h ;;
     mariadbd) on_path mariadbd || [[ -x /usr/sbin/mariadbd ]] ;;
     odbc-mariadb) grep -qsF '[MariaDB Unicode]' /etc/odbcinst.ini ;;
