@@ -32,6 +32,20 @@ class Guard:
 WRONG_OUTPUT = "in Kafka: Tally("
 NO_REFUSAL = "ended its drain with status 0, not 1"
 GUARDS = {
+    "test-attach": Guard(
+        "src/app/test/play.c",
+        "SQLITE_LIMIT_ATTACHED, 0",
+        "SQLITE_LIMIT_ATTACHED, 1",
+        "test_cases.py::test_the_files_own_servers_and_files_are_left_alone",
+        "1 passed",
+    ),
+    "test-crash": Guard(
+        "src/app/test/crashes.c",
+        "raise(SIGKILL);",
+        "trial->crash[0] = 0;",
+        "test_cases.py::test_a_crash_shows_a_flow_that_pays_twice[ordered]",
+        "assert 0 == 1",
+    ),
     "delayed-end-txn": Guard(
         "src/resources/kafka/producer.c",
         "if (producer->unanswered)",

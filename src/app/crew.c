@@ -29,8 +29,7 @@ static txf_runner *add_runner(txf_crew *self, txf_runners *runners, const txf_fl
     return runner;
 }
 
-static void attach_journal(txf_flow *flow, const txf_resource *decider, const txf_resource *broker,
-                           txf_journal *journal) {
+void txf_attach_journal(txf_flow *flow, const txf_resource *decider, const txf_resource *broker, txf_journal *journal) {
     for (size_t i = 0; i < flow->plans.count; i++) {
         txf_plan *plan = flow->plans.items[i];
         for (size_t j = 0; j < plan->sink_count && plan->decider == decider; j++)
@@ -47,7 +46,7 @@ static void add_publishers(txf_crew *self, txf_runners *runners, txf_flow *flow)
                 continue;
             txf_runner *runner = add_runner(self, runners, flow);
             runner->journal = txf_journal_new();
-            attach_journal(flow, plan->decider, sink->broker, runner->journal);
+            txf_attach_journal(flow, plan->decider, sink->broker, runner->journal);
             txf_listener_setup setup = txf_publisher_setup(&runner->plan, plan, sink);
             setup.patience = PATIENCE;
             txf_runner_start(runner, &setup);
@@ -55,25 +54,31 @@ static void add_publishers(txf_crew *self, txf_runners *runners, txf_flow *flow)
     }
 }
 
+txf_listener_setup txf_worker_setup(txf_worker *worker, const txf_flow *flow, const txf_source *source,
+                                    txf_input *input) {
+    const txf_call_step *call = txf_only_call(flow);
+    return (txf_listener_setup){
+        .name = flow->id,
+        .plan = &source->plan,
+        .policy = &flow->policy,
+        .input = input,
+        .dead_letter_topic = source->dead_letter_topic,
+        .handle = txf_worker_handle,
+        .recover = flow->failure_steps ? txf_worker_recover : NULL,
+        .handle_all = call && call->handle_batch ? txf_worker_handle_all : NULL,
+        .referee = flow->after_rollback ? txf_worker_referee : NULL,
+        .pause = &flow->pause,
+        .context = worker,
+    };
+}
+
 static void add_worker(txf_crew *self, const txf_flow *flow, const txf_source *source) {
     txf_runner *runner = add_runner(self, &self->runners, flow);
-    const txf_call_step *call = txf_only_call(flow);
     runner->worker = txf_worker_new(flow, source);
-    txf_runner_start(runner, &(txf_listener_setup){
-                                 .name = flow->id,
-                                 .plan = &source->plan,
-                                 .policy = &flow->policy,
-                                 .input = source->input.type->open(&source->input),
-                                 .dead_letter_topic = source->dead_letter_topic,
-                                 .handle = txf_worker_handle,
-                                 .recover = flow->failure_steps ? txf_worker_recover : NULL,
-                                 .handle_all = call && call->handle_batch ? txf_worker_handle_all : NULL,
-                                 .referee = flow->after_rollback ? txf_worker_referee : NULL,
-                                 .pause = &flow->pause,
-                                 .context = runner->worker,
-                                 .gate = &self->gate,
-                                 .patience = PATIENCE,
-                             });
+    txf_listener_setup setup = txf_worker_setup(runner->worker, flow, source, source->input.type->open(&source->input));
+    setup.gate = &self->gate;
+    setup.patience = PATIENCE;
+    txf_runner_start(runner, &setup);
 }
 
 void txf_crew_expire_ids(txf_crew *crew, txf_resource *database, const char *flow, txf_time keep) {

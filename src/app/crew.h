@@ -28,6 +28,12 @@ typedef struct txf_crew {
     bool stuck; /* Threads have outlived shutdown_timeout. */
 } txf_crew;
 
+/* For whoever runs a flow. A journal goes to each of the flow's plans with that decider and that broker. */
+txf_listener_setup txf_worker_setup(txf_worker *worker, const txf_flow *flow, const txf_source *source,
+                                    txf_input *input);
+void txf_attach_journal(txf_flow *flow, const txf_resource *decider, const txf_resource *broker,
+                        struct txf_journal *journal);
+
 txf_crew *txf_crew_new(txf_file *file);
 
 /* Stops what still runs, and frees the crew. False if some thread would not stop. */

@@ -14,10 +14,16 @@ typedef int64_t txf_time; /* Microseconds, on a clock that never goes back. */
 #define TXF_SECOND ((txf_time)1000000)
 #define TXF_NEVER INT64_MAX
 
+struct txf_record;
+struct txf_reply;
+
 typedef struct txf_host {
     txf_time (*now)(struct txf_host *host);
     uint64_t (*random)(struct txf_host *host);
     void (*sleep)(txf_time duration);
+    /* If it is set, `http` steps ask it and make no call. The record's topic is METHOD URL. */
+    txf_status (*answer_http)(struct txf_host *host, const struct txf_record *call, struct txf_reply *answer,
+                              txf_error *error);
     txf_log log;
     const char *directory; /* The flow file's. */
     atomic_bool stopping;

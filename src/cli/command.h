@@ -8,6 +8,8 @@ typedef struct cli_arguments {
     const char **flows;
     size_t flow_count;
     const char *brokers, *offset;
+    const char *only, *postgres;
+    bool crash;
     bool drain, connect, json, print, force, dot;
     txf_app **app; /* A command may put another there. */
 } cli_arguments;
@@ -32,7 +34,7 @@ typedef struct cli_command {
 
 extern const cli_command cli_init, cli_run, cli_check, cli_setup, cli_send, cli_tail, cli_status, cli_graph;
 extern const cli_command cli_in_doubt_list, cli_in_doubt_commit, cli_in_doubt_rollback, cli_in_doubt_forget;
-extern const cli_command cli_import, cli_reference, cli_man, cli_completion;
+extern const cli_command cli_import, cli_reference, cli_test, cli_man, cli_completion;
 
 /* table.c. Parsing, --help, the man page and shell completion are all made from these. */
 extern const cli_command *const cli_commands[]; /* NULL ends them. Those of one name are neighbours. */

@@ -166,7 +166,8 @@ txf_status txf_load_resource(txf_loader *loader, const txf_node *owner, txf_need
                       role == TXF_BROKER ? "broker" : "database");
 }
 
-static txf_status find_type(txf_loader *loader, const txf_node *node, const txf_resource_type **out, txf_error *error) {
+txf_status txf_find_resource_type(txf_loader *loader, const txf_node *node, const txf_resource_type **out,
+                                  txf_error *error) {
     const txf_node *named = txf_node_get(node, "type");
     if (!named)
         return txf_refuse(error, node, "Add one, such as type: postgres.", "a resource lacks the key \"type\"");
@@ -186,7 +187,7 @@ static txf_status define_resource(txf_loader *loader, const txf_node *key, const
     TXF_RETURN_ON_ERROR(txf_check_name(key, key->text, error));
     TXF_RETURN_ON_ERROR(txf_node_expect(node, TXF_NODE_MAP, "a resource", error));
     const txf_resource_type *type = txf_resource_types[0];
-    TXF_RETURN_ON_ERROR(find_type(loader, node, &type, error));
+    TXF_RETURN_ON_ERROR(txf_find_resource_type(loader, node, &type, error));
     void *config = txf_arena_zeroed(loader->arena, type->config_size);
     txf_resource *resource = txf_arena_take(loader->arena, sizeof *resource);
     *resource = (txf_resource){
@@ -253,19 +254,32 @@ static txf_status load_root(txf_loader *loader, const txf_node *root, txf_error 
     return txf_load_program(loader, config.transactions, error);
 }
 
-txf_status txf_file_parse(txf_file *file, const char *path, txf_bytes text, txf_error *error) {
+static void start_file(txf_file *file, const char *path) {
     *file = (txf_file){0};
     txf_host_init(&file->host);
     const char *slash = strrchr(path, '/');
     file->host.directory = slash && slash > path ? txf_arena_text(&file->arena, txf_bytes_between(path, slash))
                            : slash               ? "/."
                                                  : NULL;
+}
+
+static txf_status load_tree(txf_file *file, const txf_node *root, txf_error *error) {
     txf_loader loader = {.file = file, .arena = &file->arena};
-    const txf_node *root;
-    TXF_RETURN_ON_ERROR(txf_yaml_parse(&root, path, text, loader.arena, error));
     txf_status status = load_root(&loader, root, error);
     free(loader.locks.items);
     return status;
+}
+
+txf_status txf_file_load_tree(txf_file *file, const char *path, const txf_node *root, txf_error *error) {
+    start_file(file, path);
+    return load_tree(file, root, error);
+}
+
+txf_status txf_file_parse(txf_file *file, const char *path, txf_bytes text, txf_error *error) {
+    start_file(file, path);
+    const txf_node *root;
+    TXF_RETURN_ON_ERROR(txf_yaml_parse(&root, path, text, &file->arena, error));
+    return load_tree(file, root, error);
 }
 
 txf_status txf_file_load(txf_file *file, const char *path, txf_error *error) {

@@ -69,6 +69,11 @@ void txf_note_claims(txf_loader *loader, txf_resource *database, txf_time keep);
 /* Notes a step whose effect no rollback undoes. */
 void txf_note_repeat(txf_loader *loader, const txf_node *node, const char *what);
 
+/* txf_file_parse() for a tree, which must outlive the file. */
+txf_status txf_file_load_tree(txf_file *file, const char *path, const txf_node *root, txf_error *error);
+txf_status txf_find_resource_type(txf_loader *loader, const txf_node *node, const txf_resource_type **out,
+                                  txf_error *error);
+
 txf_status txf_check_name(const txf_node *node, const char *name, txf_error *error);
 txf_status txf_load_flow(txf_loader *loader, const txf_node *key, const txf_node *node, txf_error *error);
 txf_status txf_load_input(txf_loader *loader, const txf_node *node, txf_error *error);

@@ -145,10 +145,12 @@ def test_a_cmake_project_pulls_the_library_in_by_its_url(world, tmp_path):
     shutil.copy(ROOT / "examples/c/sql_and_send.c", tmp_path)
     source = tmp_path / "sql_and_send.c"
     source.write_text(source.read_text().replace("orders-placed", world.topic("placed")))
-    world.flow_file((ROOT / "examples/c/sql_and_send.yaml").read_text(), "sql_and_send.yaml")
+    resources = (ROOT / "examples/c/sql_and_send.yaml").read_text()
+    file = world.flow_file(resources + "transactions: {}\n", "sql_and_send.yaml")
     run("cmake", "-B", "build", f"-DCMAKE_PREFIX_PATH={ROOT}/.deps/conda", cwd=tmp_path)
     run("cmake", "--build", "build", "--parallel", str(os.process_cpu_count()), cwd=tmp_path)
     run(tmp_path / "build/sql_and_send", "17", "25", env=world.env, cwd=world.folder)
+    world.drain(file)  # The program waits only 10 s for a broker that is slow to start.
     assert (world.sql("SELECT id, amount FROM orders"), world.bodies("placed")) == ([(17, 25)], [25])
 
 

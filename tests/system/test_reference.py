@@ -9,7 +9,9 @@ import yaml
 from testbed import ROOT
 from testbed.process import run_command
 
-FLOW_FILES = sorted([*ROOT.glob("examples/**/*.yaml"), *ROOT.glob("bench/flows/*.yaml")])
+FLOW_FILES = sorted(
+    {*ROOT.glob("examples/**/*.yaml"), *ROOT.glob("bench/flows/*.yaml")} - {*ROOT.glob("examples/*.cases.yaml")}
+)
 
 
 @pytest.fixture(scope="module")

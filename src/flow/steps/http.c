@@ -1,11 +1,13 @@
 #include <curl/curl.h>
 
 #include "base/text.h"
+#include "flow/http_client.h"
 #include "flow/step.h"
 #include "message/trace.h"
 
 enum { LARGEST_ANSWER = 16 << 20 };
 enum { POST, GET, PUT, PATCH, DELETE, HEAD };
+static const char *const methods[] = {"POST", "GET", "PUT", "PATCH", "DELETE", "HEAD"};
 
 typedef struct http_step {
     txf_template *url;
@@ -118,35 +120,33 @@ static int on_request(void *made, char *, char *, int, int) {
     return ++((call *)made)->requests > 1 ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 
-static struct curl_slist *list_headers(txf_headers headers, txf_arena *arena) {
-    /* These two keep libcurl from adding its own. */
-    struct curl_slist *list = curl_slist_append(curl_slist_append(NULL, "Expect:"), "Content-Type:");
-    for (const txf_header *each = headers.items; each < headers.items + headers.count; each++)
-        list = curl_slist_append(list, txf_arena_printf(arena, "%.*s%s%.*s", (int)each->name.size, each->name.data,
-                                                        each->value.size ? ": " : ";", (int)each->value.size,
-                                                        each->value.size ? each->value.data : ""));
-    return list;
+static bool takes_body(const http_step *self) {
+    return self->method == POST || self->method == PUT || self->method == PATCH;
 }
 
-/* NOLINTNEXTLINE(readability-function-size): libcurl's type check turns each option into hundreds of statements. */
-static txf_status prepare(const http_step *self, txf_frame *frame, CURL *client, call *out, txf_error *error) {
-    static const char *const methods[] = {"POST", "GET", "PUT", "PATCH", "DELETE", "HEAD"};
-    bool has_body = self->method == POST || self->method == PUT || self->method == PATCH;
+/* The record's topic is the URL. */
+static txf_status compose(const http_step *self, txf_frame *frame, txf_record *out, txf_error *error) {
     txf_value body = {frame->format == TXF_FORMAT_JSON ? TXF_OBJECT : TXF_STRING,
-                      has_body ? frame->raw : TXF_NULL_BYTES};
-    txf_bytes url;
+                      takes_body(self) ? frame->raw : TXF_NULL_BYTES};
     txf_headers headers;
-    TXF_RETURN_ON_ERROR(txf_render(self->url, frame, TXF_AS_URL, &url, error));
+    TXF_RETURN_ON_ERROR(txf_render(self->url, frame, TXF_AS_URL, &out->topic, error));
     if (self->value)
         TXF_RETURN_ON_ERROR(txf_evaluate(self->value, frame, &body, error));
     bool is_xml = frame->format == TXF_FORMAT_XML && !self->value;
     TXF_RETURN_ON_ERROR(txf_http_content(body, is_xml, &self->headers, frame, &headers, error));
     headers = txf_trace_carry(headers, txf_frame_headers(frame), frame->arena);
-    out->headers = list_headers(headers, &frame->worker->scratch);
+    out->headers = headers;
+    out->value = body.text;
+    return TXF_OK;
+}
+
+/* NOLINTNEXTLINE(readability-function-size): libcurl's type check turns each option into hundreds of statements. */
+static void prepare(const http_step *self, txf_frame *frame, const txf_record *request, CURL *client, call *out) {
+    out->headers = txf_curl_list_headers(request->headers, &frame->worker->scratch);
     curl_easy_reset(client);
-    if (has_body || body.text.data) {
-        curl_easy_setopt(client, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.text.size);
-        curl_easy_setopt(client, CURLOPT_POSTFIELDS, body.text.data ? body.text.data : "");
+    if (takes_body(self) || request->value.data) {
+        curl_easy_setopt(client, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->value.size);
+        curl_easy_setopt(client, CURLOPT_POSTFIELDS, request->value.data ? request->value.data : "");
     }
     if (self->method == HEAD)
         curl_easy_setopt(client, CURLOPT_NOBODY, 1L);
@@ -156,7 +156,7 @@ static txf_status prepare(const http_step *self, txf_frame *frame, CURL *client,
     }
     if (self->ca_file)
         curl_easy_setopt(client, CURLOPT_CAINFO, self->ca_file);
-    curl_easy_setopt(client, CURLOPT_URL, url.data);
+    curl_easy_setopt(client, CURLOPT_URL, request->topic.data);
     curl_easy_setopt(client, CURLOPT_CUSTOMREQUEST, methods[self->method]);
     curl_easy_setopt(client, CURLOPT_HTTPHEADER, out->headers);
     curl_easy_setopt(client, CURLOPT_USERAGENT, "txflow/" TXFLOW_VERSION);
@@ -168,7 +168,6 @@ static txf_status prepare(const http_step *self, txf_frame *frame, CURL *client,
     curl_easy_setopt(client, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(client, CURLOPT_XFERINFODATA, frame->txn);
     curl_easy_setopt(client, CURLOPT_NOPROGRESS, 0L);
-    return TXF_OK;
 }
 
 /* A server that no request has reached is an outage, unless the message chose the host. */
@@ -193,15 +192,16 @@ static bool is_accepted(const http_step *self, long status) {
                                                   txf_is_one_of(txf_bytes_of(class), self->accept)));
 }
 
-static txf_status describe_answer(CURL *client, long status, txf_bytes body, txf_buffer *out, txf_arena *arena,
-                                  txf_error *error) {
-    txf_buffer_printf(out, "{\"status\":%ld,\"headers\":{", status);
-    for (struct curl_header *each = NULL; (each = curl_easy_nextheader(client, CURLH_HEADER, -1, each));) {
-        char *name = txf_arena_text(arena, txf_bytes_of(each->name));
+static txf_status describe_answer(const txf_reply *reply, txf_buffer *out, txf_arena *arena, txf_error *error) {
+    txf_bytes body = reply->body;
+    txf_buffer_printf(out, "{\"status\":%d,\"headers\":{", reply->status);
+    for (size_t i = 0; i < reply->headers.count; i++) {
+        const txf_header *each = &reply->headers.items[i];
+        char *name = txf_arena_text(arena, each->name);
         for (char *at = name; *at; at++)
             *at = (char)(*at >= 'A' && *at <= 'Z' ? *at | 0x20 : *at);
-        if (txf_utf8_valid(txf_bytes_of(name)) && txf_utf8_valid(txf_bytes_of(each->value)))
-            txf_json_add_member(out, txf_bytes_of(name), txf_string_value(txf_bytes_of(each->value)), error);
+        if (txf_utf8_valid(txf_bytes_of(name)) && txf_utf8_valid(each->value))
+            txf_json_add_member(out, txf_bytes_of(name), txf_string_value(each->value), error);
     }
     txf_buffer_add_char(out, '}');
     txf_value value;
@@ -212,17 +212,30 @@ static txf_status describe_answer(CURL *client, long status, txf_bytes body, txf
     return TXF_OK;
 }
 
-static txf_status perform(const http_step *self, txf_frame *frame, CURL *client, call *made, txf_error *error) {
-    TXF_RETURN_ON_ERROR(prepare(self, frame, client, made, error));
+static txf_status exchange(const http_step *self, txf_frame *frame, CURL *client, call *made, txf_reply *reply,
+                           txf_error *error) {
+    txf_host *host = frame->txn->plan->decider->host;
+    txf_arena *scratch = &frame->worker->scratch;
+    txf_record request = {};
+    TXF_RETURN_ON_ERROR(compose(self, frame, &request, error));
+    if (host->answer_http) {
+        request.topic = txf_bytes_of(txf_arena_printf(scratch, "%s %s", methods[self->method], request.topic.data));
+        return host->answer_http(host, &request, reply, error);
+    }
+    prepare(self, frame, &request, client, made);
     CURLcode result = curl_easy_perform(client);
-    if (result != CURLE_OK)
-        return explain(self, client, result, made, error);
-    long status = 0;
-    curl_easy_getinfo(client, CURLINFO_RESPONSE_CODE, &status);
-    txf_bytes body = txf_buffer_bytes(&made->body);
+    *reply = txf_curl_reply(client, txf_buffer_bytes(&made->body), scratch);
+    return result == CURLE_OK ? TXF_OK : explain(self, client, result, made, error);
+}
+
+static txf_status perform(const http_step *self, txf_frame *frame, CURL *client, call *made, txf_error *error) {
+    txf_reply reply = {};
+    TXF_RETURN_ON_ERROR(exchange(self, frame, client, made, &reply, error));
+    long status = reply.status;
+    txf_bytes body = reply.body;
     if (self->into) { /* Even for an error, so that a catch can read the answer. */
         txf_buffer answer = {0};
-        txf_status described = describe_answer(client, status, body, &answer, &frame->worker->scratch, error);
+        txf_status described = describe_answer(&reply, &answer, &frame->worker->scratch, error);
         txf_bytes text = txf_buffer_finish(&answer, frame->arena);
         txf_value value;
         TXF_RETURN_ON_ERROR(described);
