@@ -50,6 +50,7 @@ program chromium     "Chromium"                     chromium               -
 program wrk          "wrk"                          wrk                    wrk
 program zsh          "Zsh"                          zsh                    zsh
 program groff        "groff"                        groff-base             groff
+program docker-compose "Docker Compose"             -                      docker-compose
 program patchelf     "patchelf"                     patchelf               patchelf
 library cmocka       "cmocka"                       libcmocka-dev          cmocka              cmocka
 
