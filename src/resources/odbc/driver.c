@@ -94,8 +94,9 @@ static txf_status run_statement(txf_odbc *db, const txf_call *calls, size_t coun
 /* After an array of rows, LAST_INSERT_ID() is that of the first. So the last goes alone if the flow's SQL follows. */
 static size_t count_together(const txf_call *calls, size_t count) {
     size_t same = 1;
-    bool repeats =
-        calls->statement->place || calls->statement == &dialect->insert_id || calls->statement == &dialect->enqueue;
+    bool repeats = calls->statement->place || calls->statement == &dialect->insert_id ||
+                   calls->statement == &dialect->enqueue || calls->statement == &dialect->groups->save_group ||
+                   calls->statement == &dialect->groups->add_member;
     while (repeats && same < count && calls[same].statement == calls->statement)
         same++;
     bool is_followed = same == count || calls[same].statement->place;

@@ -3,6 +3,7 @@
 #define TXF_RESOURCES_ODBC_DRIVER_H
 
 #include "resources/odbc/connection.h"
+#include "store/groups/dialect.h"
 #include "store/poll/dialect.h"
 #include "txn/demand.h"
 
@@ -12,7 +13,7 @@
 
 extern const txf_dialect txf_mariadb_dialect;
 extern const txf_poll_dialect txf_mariadb_poll_dialect;
-extern const struct txf_group_dialect txf_mariadb_group_dialect;
+extern const txf_group_dialect txf_mariadb_group_dialect;
 extern const txf_db_two_phase txf_mariadb_two_phase;
 extern const txf_input_type txf_odbc_outbox_type;
 
