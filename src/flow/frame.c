@@ -21,9 +21,13 @@ void txf_frame_replace(txf_frame *frame, txf_bytes raw, txf_format format) {
     frame->has_json = frame->is_part = false;
 }
 
+/* A JMS text message is UTF-8, whatever its sender has declared in it. */
 static txf_status take_xml(txf_frame *frame, txf_bytes raw, txf_error *error) {
     txf_worker *worker = frame->worker;
-    TXF_RETURN_ON_ERROR(txf_xml_parse(&frame->xml, raw, &worker->flow->xml, frame->is_part, &worker->scratch, error));
+    const txf_header *kind = txf_headers_find(txf_frame_headers(frame), TXF_LITERAL("amqp_body"));
+    unsigned flags =
+        (frame->is_part ? TXF_XML_PART : 0U) | (kind && txf_bytes_is(kind->value, "text") ? TXF_XML_DECODED : 0U);
+    TXF_RETURN_ON_ERROR(txf_xml_parse(&frame->xml, raw, &worker->flow->xml, flags, &worker->scratch, error));
     frame->raw = raw;
     frame->json = txf_xml_view(frame->xml);
     frame->has_json = true;

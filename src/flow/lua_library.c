@@ -100,7 +100,8 @@ static int xml_decode(lua_State *state) {
     txf_bytes text;
     text.data = luaL_checklstring(state, 1, &text.size);
     const txf_xml *xml;
-    txf_lua_raise_if(state, txf_xml_parse(&xml, text, xml_config(state), false, scratch, &txf_lua_of(state)->error));
+    txf_lua_raise_if(state,
+                     txf_xml_parse(&xml, text, xml_config(state), TXF_XML_DECODED, scratch, &txf_lua_of(state)->error));
     txf_lua_push_value(state, (txf_value){TXF_OBJECT, txf_xml_view(xml).text});
     return 1;
 }

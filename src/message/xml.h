@@ -17,9 +17,14 @@ typedef struct txf_xml_node txf_xml_node;
 /* Fails in a build without libxml2. */
 txf_status txf_xml_require(txf_error *error);
 
-/* The document borrows `raw` and `config`. The view of a `part` is its root's value, without the root's name. */
-txf_status txf_xml_parse(const txf_xml **out, txf_bytes raw, const txf_xml_config *config, bool part, txf_arena *arena,
-                         txf_error *error);
+enum {
+    TXF_XML_PART = 1,    /* Its view is its root's value, without the root's name. */
+    TXF_XML_DECODED = 2, /* It may have been text on its way. If it is UTF-8, that overrules its declaration. */
+};
+
+/* The document borrows `raw` and `config`. */
+txf_status txf_xml_parse(const txf_xml **out, txf_bytes raw, const txf_xml_config *config, unsigned flags,
+                         txf_arena *arena, txf_error *error);
 txf_json txf_xml_view(const txf_xml *xml);
 
 /* Gives the document's bytes with `value` at a path of its view. They have yet to be parsed. */

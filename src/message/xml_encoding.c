@@ -97,7 +97,8 @@ txf_status txf_xml_to_utf8(txf_xml *xml, txf_arena *arena, txf_error *error) {
     txf_bytes rest = xml->text = xml->raw;
     xml->encoding = family_of(rest);
     if (!xml->encoding) {
-        xml->encoding = declared_encoding(rest, arena); /* Behind UTF-8's mark it finds none. */
+        if (!xml->is_decoded || !txf_utf8_valid(rest))
+            xml->encoding = declared_encoding(rest, arena); /* Behind UTF-8's mark it finds none. */
     } else if (strcmp(xml->encoding, EBCDIC) == 0) {
         txf_bytes start = {rest.data, TXF_MIN(rest.size, (size_t)LONGEST_DECLARATION)};
         TXF_RETURN_ON_ERROR(decode(&xml->text, &start, EBCDIC, arena, error));

@@ -57,7 +57,7 @@ struct txf_xml {
     txf_bytes doctype; /* And what follows it, up to the root. */
     txf_xml_node *root;
     txf_json view;
-    bool is_part, has_entities;
+    bool is_part, is_decoded, has_entities;
 };
 
 static inline bool txf_xml_is_space(char c) {

@@ -129,12 +129,13 @@ txf_status txf_xml_read_tree(txf_xml *, txf_arena *, txf_error *error) {
 }
 #endif
 
-txf_status txf_xml_parse(const txf_xml **out, txf_bytes raw, const txf_xml_config *config, bool part, txf_arena *arena,
-                         txf_error *error) {
+txf_status txf_xml_parse(const txf_xml **out, txf_bytes raw, const txf_xml_config *config, unsigned flags,
+                         txf_arena *arena, txf_error *error) {
     if (raw.size > LARGEST_DOCUMENT)
         return txf_fail_coded(error, TXF_INVALID, "too-large", "cannot read the XML: it is larger than 16 MB");
     txf_xml *xml = txf_arena_take(arena, sizeof *xml);
-    *xml = (txf_xml){.config = config, .raw = raw, .is_part = part};
+    *xml =
+        (txf_xml){.config = config, .raw = raw, .is_part = flags & TXF_XML_PART, .is_decoded = flags & TXF_XML_DECODED};
     TXF_RETURN_ON_ERROR(txf_xml_to_utf8(xml, arena, error));
     TXF_RETURN_ON_ERROR(txf_xml_read_tree(xml, arena, error));
     TXF_RETURN_ON_ERROR(make_view(xml, arena, error));

@@ -216,7 +216,7 @@ txf_status txf_xml_encode(txf_bytes *out, txf_value value, const txf_xml_config 
     txf_status status = txf_xml_write_element(&self, key, value, nullptr, nullptr);
     *out = txf_buffer_finish(&self.out, arena);
     const txf_xml *checked;
-    return status ? status : txf_xml_parse(&checked, *out, config, false, arena, error);
+    return status ? status : txf_xml_parse(&checked, *out, config, 0, arena, error);
 }
 
 /* Whether the element's own start tag has the declaration, or a nearer one hides it. */

@@ -11,7 +11,7 @@ static void edit(const txf_xml *xml, const txf_selector *path, size_t depth, txf
     const txf_xml *edited;
     if (txf_xml_set(&text, xml, path, depth, value, arena, &error))
         return;
-    if (txf_xml_parse(&edited, text, &config, true, arena, &error)) {
+    if (txf_xml_parse(&edited, text, &config, TXF_XML_PART, arena, &error)) {
         TXF_CHECK(strcmp(error.code, "too-large") == 0 || !memchr(text.data, '<', text.size) ||
                   memmem(text.data, text.size, "encoding", 8));
         return;
@@ -28,7 +28,7 @@ static void split(const txf_xml *xml, txf_selector name, txf_arena *arena) {
     const txf_xml *part;
     for (const txf_xml_node *node = txf_xml_find(xml, &name, 1); node;)
         if (txf_xml_take(&text, xml, &node, arena, &error) == TXF_OK)
-            TXF_CHECK(txf_xml_parse(&part, text, &config, true, arena, &error) == TXF_OK);
+            TXF_CHECK(txf_xml_parse(&part, text, &config, TXF_XML_PART, arena, &error) == TXF_OK);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -41,7 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     txf_arena arena = {0};
     txf_error error;
     const txf_xml *xml;
-    if (txf_xml_parse(&xml, fuzz_bytes(data, size), &config, true, &arena, &error) == TXF_OK) {
+    if (txf_xml_parse(&xml, fuzz_bytes(data, size), &config, TXF_XML_PART, &arena, &error) == TXF_OK) {
         txf_json view = txf_xml_view(xml);
         txf_value whole = txf_json_get(&view, nullptr, 0, &arena);
         txf_bytes text;

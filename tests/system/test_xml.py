@@ -205,6 +205,12 @@ def test_json_becomes_xml_and_back(sqlite_site):
     ]
 
 
+def test_a_document_in_a_json_string_is_text_whatever_it_declares(sqlite_site):
+    document = '<?xml version="1.0" encoding="ISO-8859-1"?><r>Zoë</r>'
+    sqlite_site.run("steps: [{send: out, value: xml.decode(body.doc).r}]", {"doc": document})
+    assert sqlite_site.raws() == ["Zoë"]
+
+
 def test_bad_documents_become_dead_letters_that_name_line_and_column(sqlite_site):
     laughs = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
     bad = {
