@@ -10,6 +10,7 @@ import pytest
 from sites import SCHEMA, Site
 from world import Record
 
+from testbed import ROOT
 from testbed.waiting import wait_for
 
 pytest_plugins = ["sites", "desks"]
@@ -62,8 +63,8 @@ def group(by, count, *members, request=None):
     return {"by": by, "count": count, "request": request, "members": list(members)}
 
 
-def let_time_pass(site):
-    site.script("UPDATE txflow_group SET due = 1")
+def let_time_pass(site, chosen="true"):
+    site.script(f"UPDATE txflow_group SET due = 1 WHERE {chosen}")
 
 
 def stored(site):
@@ -90,7 +91,7 @@ def test_the_fates_of_early_repeated_and_late_replies(site):
     assert site.bodies() == [group("none", 0, request=ask_none), group("a", 2, a1, a2, request=ask_a)]
     assert (site.bodies("repeated"), site.bodies("partial")) == ([a1, ask_b, a1], [])
 
-    site.script("UPDATE txflow_group SET due = 1 WHERE closed = 0")
+    let_time_pass(site, "closed = 0")
     site.drain()
     site.run(text, b1)
     assert site.bodies("partial") == [group("b", 1, request=ask_b), group("stray", None, stray)]
@@ -202,13 +203,31 @@ def test_a_file_in_one_transaction(desk):
     assert sorted(desk.column("SELECT n FROM t")) == ["a1", "b1"]
 
 
-def test_a_request_fans_out_and_is_gathered_in_a_second_database(postgres_site):
+def test_the_flow_in_the_manual(sqlite_site):
+    site = sqlite_site
+    manual = (ROOT / "docs" / "aggregate.md").read_text()
+    site.file.write_text(f"resources: {json.dumps(site.resources)}\n{manual.split('```yaml')[1].split('```')[0]}")
+    site.file.write_text(site.file.read_text().replace("30s", "1h"))
+    requests = [{"quote": 1, "suppliers": ["x", "y"]}, {"quote": 2, "suppliers": ["x"]}]
+    site.send(*requests, queue="quote-requests")
+    site.drain()
+    assert (site.bodies("ask-x"), site.bodies("ask-y")) == (requests, requests[:1])
+    replies = [{"quote": 1, "supplier": name} for name in "yxz"]
+    site.send(*replies, queue="quote-replies")
+    let_time_pass(site, "id = CAST('2' AS BLOB)")
+    assert "z answered too late" in site.drain()
+    assert (site.bodies("quotes"), site.bodies("partial-quotes")) == ([replies[:2]], [[]])
+
+
+@pytest.mark.parametrize("commit", ["atomic", "ordered"])
+def test_an_http_request_fans_out_and_is_gathered_in_a_second_database(postgres_site, commit):
     site = postgres_site
     address = site.listen()
-    site.resources["groups"] = {"type": "sqlite", "path": "groups.db"}
-    site.write("""
+    groups = site.add_database("groups")
+    site.write(
+        """
         input: [{http: POST /ask}, {receive: in, resource: db}]
-        commit: ordered
+        commit: COMMIT
         steps:
           - if: body.suppliers
             then:
@@ -216,8 +235,10 @@ def test_a_request_fans_out_and_is_gathered_in_a_second_database(postgres_site):
               - reply: 202
           - aggregate: {by: body.g, request: body.suppliers, count: len(body.suppliers), timeout: 1h}
             resource: groups
+            on_timeout: [{send: partial, resource: db}]
           - {send: out, resource: db, value: vars.group}
-        """)
+        """.replace("COMMIT", commit)
+    )
     txflow = site.start().wait_ready()
     ask = {"g": "a", "suppliers": ["x", "y"]}
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -227,6 +248,10 @@ def test_a_request_fans_out_and_is_gathered_in_a_second_database(postgres_site):
     site.send(*replies)
     txflow.wait_until("the group", site.raws)
     assert site.bodies() == [group("a", 2, *replies, request=ask)]
+    site.send(member("b", 1))
+    txflow.wait_until("the stray reply", lambda: stored(groups) == (2, 1))
+    let_time_pass(groups, "closed = 0")
+    txflow.wait_until("its timeout", lambda: site.bodies("partial") == [[member("b", 1)]])
 
 
 @pytest.mark.parametrize(
