@@ -7,6 +7,7 @@
 #include <txflow/feed.h>
 #include <txflow/handler.h>
 #include <txflow/import.h>
+#include <txflow/repair.h>
 #include <txflow/transaction.h>
 
 #endif

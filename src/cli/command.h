@@ -2,6 +2,7 @@
 #define TXF_CLI_COMMAND_H
 
 #include <txflow/app.h>
+#include <txflow/repair.h>
 
 typedef struct cli_arguments {
     char **operands; /* After the flow file. NULL ends them. */
@@ -12,6 +13,8 @@ typedef struct cli_arguments {
     bool crash;
     bool drain, connect, json, print, force, dot;
     txf_app **app; /* A command may put another there. */
+    txf_letter_filter letters;
+    txf_repair_options repair;
 } cli_arguments;
 
 typedef struct cli_option {
@@ -33,6 +36,8 @@ typedef struct cli_command {
 } cli_command;
 
 extern const cli_command cli_init, cli_run, cli_check, cli_setup, cli_send, cli_tail, cli_status, cli_graph;
+extern const cli_command cli_letters_list, cli_letters_replay, cli_letters_drop, cli_letters_set_aside;
+extern const cli_command cli_seek, cli_retire;
 extern const cli_command cli_in_doubt_list, cli_in_doubt_commit, cli_in_doubt_rollback, cli_in_doubt_forget;
 extern const cli_command cli_import, cli_reference, cli_test, cli_man, cli_completion;
 

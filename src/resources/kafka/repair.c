@@ -6,9 +6,9 @@
 /* A broker that has just started needs a while to find a group's coordinator. */
 #define FIND_COORDINATOR_WITHIN (10 * TXF_SECOND)
 
-typedef rd_kafka_resp_err_t question(txf_kafka_request *call, const txf_group *group, void *context);
+typedef rd_kafka_resp_err_t question(txf_kafka_request *call, const txf_offsets *group, void *context);
 
-static txf_status ask(const txf_group *group, rd_kafka_admin_op_t op, question *put, void *context, const char *what,
+static txf_status ask(const txf_offsets *group, rd_kafka_admin_op_t op, question *put, void *context, const char *what,
                       txf_error *error) {
     txf_host *host = group->resource->host;
     for (txf_time deadline = txf_now(host) + FIND_COORDINATOR_WITHIN;; txf_sleep(100 * TXF_MILLISECOND)) {
@@ -29,43 +29,46 @@ static txf_status ask(const txf_group *group, rd_kafka_admin_op_t op, question *
     }
 }
 
-static rd_kafka_topic_partition_list_t *list_partitions(const txf_group *group) {
+static rd_kafka_topic_partition_list_t *list_partitions(const txf_offsets *group) {
     rd_kafka_topic_partition_list_t *all = rd_kafka_topic_partition_list_new(group->facts.partitions);
     rd_kafka_topic_partition_list_add_range(all, group->topic, 0, group->facts.partitions - 1);
     return all;
 }
 
-/* `offsets` may be NULL. */
-static rd_kafka_resp_err_t read_partitions(const rd_kafka_topic_partition_list_t *list, const txf_group *group,
-                                           int64_t *offsets) {
-    for (int i = 0; list && i < list->cnt; i++) {
-        const rd_kafka_topic_partition_t *entry = &list->elems[i];
-        if (entry->err)
-            return entry->err;
-        if (offsets && entry->partition < group->facts.partitions)
-            offsets[entry->partition] = TXF_MAX(entry->offset, -1);
-    }
+static rd_kafka_resp_err_t first_error(const rd_kafka_topic_partition_list_t *list) {
+    for (int i = 0; list && i < list->cnt; i++)
+        if (list->elems[i].err)
+            return list->elems[i].err;
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
 typedef const rd_kafka_group_result_t **group_results(const rd_kafka_event_t *reply, size_t *count);
 
-static rd_kafka_resp_err_t await_offsets(txf_kafka_request *call, group_results *results_of, const txf_group *group,
-                                         int64_t *offsets) {
+/* `bookmarks` may be NULL. */
+static rd_kafka_resp_err_t await_offsets(txf_kafka_request *call, group_results *results_of, txf_bookmark *bookmarks) {
     rd_kafka_resp_err_t code = txf_kafka_await_reply(call);
     size_t count = 0;
     const rd_kafka_group_result_t **results = code ? NULL : results_of(call->reply, &count);
     if (count)
         code = rd_kafka_error_code(rd_kafka_group_result_error(results[0]));
-    return code || !count ? code : read_partitions(rd_kafka_group_result_partitions(results[0]), group, offsets);
+    const rd_kafka_topic_partition_list_t *list = code || !count ? NULL : rd_kafka_group_result_partitions(results[0]);
+    for (int i = 0; bookmarks && list && i < list->cnt; i++) {
+        const rd_kafka_topic_partition_t *entry = &list->elems[i];
+        txf_bookmark *bookmark = &bookmarks[entry->partition];
+        txf_error ignored; /* The offset stands without it. */
+        txf_bookmark_parse(bookmark, (txf_bytes){entry->metadata, entry->metadata_size}, &ignored);
+        bookmark->checkpoint.known = entry->offset >= 0;
+        bookmark->checkpoint.position.major = (uint64_t)entry->offset;
+    }
+    return code ? code : first_error(list);
 }
 
-txf_status txf_group_open(txf_group *out, const txf_input_spec *spec, txf_error *error) {
-    *out = (txf_group){spec->resource, spec->type->reader_name(spec), spec->name};
+txf_status txf_offsets_open(txf_offsets *out, const txf_input_spec *spec, txf_error *error) {
+    *out = (txf_offsets){spec->resource, spec->type->reader_name(spec), spec->name};
     return txf_kafka_describe(spec->resource, spec->name, TXF_TOPIC_ASK, &out->facts, error);
 }
 
-static rd_kafka_resp_err_t count_members(txf_kafka_request *call, const txf_group *group, void *members) {
+static rd_kafka_resp_err_t count_members(txf_kafka_request *call, const txf_offsets *group, void *members) {
     rd_kafka_DescribeConsumerGroups(call->handle, (const char *[]){group->name}, 1, call->options, call->queue);
     rd_kafka_resp_err_t code = txf_kafka_await_reply(call);
     size_t count = 0;
@@ -75,33 +78,31 @@ static rd_kafka_resp_err_t count_members(txf_kafka_request *call, const txf_grou
     return count ? rd_kafka_error_code(rd_kafka_ConsumerGroupDescription_error(found[0])) : code;
 }
 
-txf_status txf_group_count_members(const txf_group *group, size_t *out, txf_error *error) {
+txf_status txf_offsets_count_members(const txf_offsets *group, size_t *out, txf_error *error) {
     return ask(group, RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, count_members, out, "describe", error);
 }
 
-static rd_kafka_resp_err_t read_offsets(txf_kafka_request *call, const txf_group *group, void *offsets) {
+static rd_kafka_resp_err_t read_offsets(txf_kafka_request *call, const txf_offsets *group, void *bookmarks) {
     rd_kafka_topic_partition_list_t *all = list_partitions(group);
     rd_kafka_ListConsumerGroupOffsets_t *wanted = rd_kafka_ListConsumerGroupOffsets_new(group->name, all);
     rd_kafka_ListConsumerGroupOffsets(call->handle, &wanted, 1, call->options, call->queue);
     rd_kafka_ListConsumerGroupOffsets_destroy(wanted);
     rd_kafka_topic_partition_list_destroy(all);
-    return await_offsets(call, rd_kafka_ListConsumerGroupOffsets_result_groups, group, offsets);
+    return await_offsets(call, rd_kafka_ListConsumerGroupOffsets_result_groups, bookmarks);
 }
 
-txf_status txf_group_read(const txf_group *group, int64_t *offsets, txf_error *error) {
-    for (int32_t i = 0; i < group->facts.partitions; i++)
-        offsets[i] = -1;
-    return ask(group, RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, read_offsets, offsets, "read the offsets of", error);
+txf_status txf_offsets_read(const txf_offsets *group, txf_bookmark *zeroed, txf_error *error) {
+    return ask(group, RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS, read_offsets, zeroed, "read the offsets of", error);
 }
 
-static rd_kafka_resp_err_t write_offsets(txf_kafka_request *call, const txf_group *group, void *offsets) {
+static rd_kafka_resp_err_t write_offsets(txf_kafka_request *call, const txf_offsets *group, void *offsets) {
     rd_kafka_AlterConsumerGroupOffsets_t *wanted = rd_kafka_AlterConsumerGroupOffsets_new(group->name, offsets);
     rd_kafka_AlterConsumerGroupOffsets(call->handle, &wanted, 1, call->options, call->queue);
     rd_kafka_AlterConsumerGroupOffsets_destroy(wanted);
-    return await_offsets(call, rd_kafka_AlterConsumerGroupOffsets_result_groups, group, NULL);
+    return await_offsets(call, rd_kafka_AlterConsumerGroupOffsets_result_groups, NULL);
 }
 
-txf_status txf_group_move(const txf_group *group, const int64_t *offsets, txf_error *error) {
+txf_status txf_offsets_move(const txf_offsets *group, const int64_t *offsets, txf_error *error) {
     rd_kafka_topic_partition_list_t *moves = rd_kafka_topic_partition_list_new(group->facts.partitions);
     for (int32_t i = 0; i < group->facts.partitions; i++) {
         if (offsets[i] < 0)
@@ -117,28 +118,30 @@ txf_status txf_group_move(const txf_group *group, const int64_t *offsets, txf_er
     return status;
 }
 
-static rd_kafka_resp_err_t delete_offsets(txf_kafka_request *call, const txf_group *group, void *) {
+static rd_kafka_resp_err_t delete_offsets(txf_kafka_request *call, const txf_offsets *group, void *) {
     rd_kafka_topic_partition_list_t *all = list_partitions(group);
     rd_kafka_DeleteConsumerGroupOffsets_t *wanted = rd_kafka_DeleteConsumerGroupOffsets_new(group->name, all);
     rd_kafka_DeleteConsumerGroupOffsets(call->handle, &wanted, 1, call->options, call->queue);
     rd_kafka_DeleteConsumerGroupOffsets_destroy(wanted);
     rd_kafka_topic_partition_list_destroy(all);
-    return await_offsets(call, rd_kafka_DeleteConsumerGroupOffsets_result_groups, group, NULL);
+    return await_offsets(call, rd_kafka_DeleteConsumerGroupOffsets_result_groups, NULL);
 }
 
-txf_status txf_group_forget(const txf_group *group, txf_error *error) {
+txf_status txf_offsets_forget(const txf_offsets *group, txf_error *error) {
     return ask(group, RD_KAFKA_ADMIN_OP_DELETECONSUMERGROUPOFFSETS, delete_offsets, NULL, "delete the offsets of",
                error);
 }
 
-txf_status txf_group_find_time(const txf_group *group, int64_t milliseconds, int64_t *offsets, txf_error *error) {
+txf_status txf_offsets_find_time(const txf_offsets *group, int64_t milliseconds, int64_t *offsets, txf_error *error) {
     txf_kafka_request call;
     TXF_RETURN_ON_ERROR(txf_kafka_begin_request(&call, group->resource, RD_KAFKA_ADMIN_OP_ANY, error));
     rd_kafka_topic_partition_list_t *all = list_partitions(group);
     for (int i = 0; i < all->cnt; i++)
         all->elems[i].offset = milliseconds;
     rd_kafka_resp_err_t code = rd_kafka_offsets_for_times(call.handle, all, TXF_KAFKA_TIMEOUT / TXF_MILLISECOND);
-    code = code ? code : read_partitions(all, group, offsets);
+    code = code ? code : first_error(all);
+    for (int i = 0; i < all->cnt; i++)
+        offsets[all->elems[i].partition] = TXF_MAX(all->elems[i].offset, -1);
     rd_kafka_topic_partition_list_destroy(all);
     txf_kafka_end_request(&call);
     return code ? txf_kafka_fail(group->resource, code, error, "search topic \"%s\" by time", group->topic) : TXF_OK;

@@ -10,21 +10,21 @@ typedef txf_status txf_kafka_visitor(void *context, const txf_record *record, in
 txf_status txf_kafka_scan(txf_resource *resource, const char *topic, txf_kafka_visitor *visit, void *context,
                           txf_error *error);
 
-/* One group's offsets on one topic. Each array has an item for each partition, and -1 stands for none. */
-typedef struct txf_group {
+/* One group's offsets on one topic. Each array has an item for each partition, and an offset of -1 is none. */
+typedef struct txf_offsets {
     txf_resource *resource;
     const char *name, *topic;
     txf_topic_facts facts;
-} txf_group;
+} txf_offsets;
 
-txf_status txf_group_open(txf_group *out, const txf_input_spec *spec, txf_error *error);
-txf_status txf_group_count_members(const txf_group *group, size_t *out, txf_error *error);
-txf_status txf_group_read(const txf_group *group, int64_t *offsets, txf_error *error);
+txf_status txf_offsets_open(txf_offsets *out, const txf_input_spec *spec, txf_error *error);
+txf_status txf_offsets_count_members(const txf_offsets *group, size_t *out, txf_error *error);
+txf_status txf_offsets_read(const txf_offsets *group, txf_bookmark *zeroed, txf_error *error);
 /* Any decider adopts these offsets. Kafka refuses them while the group has a member. */
-txf_status txf_group_move(const txf_group *group, const int64_t *offsets, txf_error *error);
-txf_status txf_group_forget(const txf_group *group, txf_error *error);
+txf_status txf_offsets_move(const txf_offsets *group, const int64_t *offsets, txf_error *error);
+txf_status txf_offsets_forget(const txf_offsets *group, txf_error *error);
 /* The first record at or after the time. */
-txf_status txf_group_find_time(const txf_group *group, int64_t milliseconds, int64_t *offsets, txf_error *error);
+txf_status txf_offsets_find_time(const txf_offsets *group, int64_t milliseconds, int64_t *offsets, txf_error *error);
 
 /* group.c. The state topic whose existence says that the group has had offsets. */
 void txf_group_flag_name(const txf_resource *resource, const char *group, const char *topic,
