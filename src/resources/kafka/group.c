@@ -139,14 +139,9 @@ static txf_status refuse_expired_offsets(const txf_consumer *self, txf_error *er
                               "read the offsets of group \"%s\"", self->group);
     if (count > 0)
         return TXF_OK;
-    char name[TXF_KAFKA_TOPIC_SIZE];
-    txf_group_flag_name(resource_of(self), self->group, self->topic, name);
     txf_error_set(error, TXF_STOP, "", "group \"%s\" has read topic \"%s\" before, but its offsets are gone",
                   self->group, self->topic);
-    return txf_error_hint(error,
-                          "They expired, or the group or the topic was deleted. Set them with "
-                          "kafka-consumer-groups --reset-offsets, or delete topic \"%s\" to start afresh.",
-                          name);
+    return txf_error_hint(error, "They expired, or the group or the topic was deleted. Set them with txflow seek.");
 }
 
 /* A partition that is added after the first start is read whole, whatever `start` says. */
