@@ -4,6 +4,7 @@ import pytest
 from bank import STEPS, Bank, PostgresBooks, cut_connection, freeze_txflow, kill_databases, kill_txflow, side_by_side
 from moments import Moment, maria_answered, maria_sent
 
+from testbed.proxies import Verdict
 from testbed.proxies.mariadb import MariaDBProxy
 from testbed.servers import Postgres
 from testbed.servers.mariadb import MariaDB
@@ -110,6 +111,22 @@ def test_other_applications_branches_outlive_recovery_and_a_crash(world, mariadb
         for xid in foreign:
             bank.payee.sql(f"XA COMMIT {xid}")
         assert bank.payee.sql("SELECT count(*) FROM notes") == [(3,)]
+
+
+@pytest.mark.long
+def test_a_decision_is_on_disk_before_anyone_acts_on_it(world, mariadb):
+    """The server's own gap between showing a commit and writing it is too short to hit, so a setting widens it."""
+    with MariaDB({"innodb-flush-log-at-timeout": 2700}) as own, mixed_bank(world, own, "payer") as bank:
+        txflow = bank.watch()
+        own.sql(None, "SET GLOBAL innodb_flush_log_at_trx_commit = 0")
+        bank.strike(MIXED_STEPS["payer"]["committed"], Verdict.CUT, txflow.kill)
+        own.sql(None, "SET GLOBAL innodb_flush_log_at_trx_commit = 1")
+        (gid,) = (name.split(":")[0] for name in bank.payee.prepared())
+        assert world.command("in-doubt", "commit", bank.file, gid).returncode == 0
+        own.kill()
+        own.start()
+        assert bank.rows(bank.payer) == bank.rows(bank.payee), "the books disagree"
+        bank.finish(bank.start())
 
 
 def test_a_branch_is_prepared_only_if_it_has_written_even_through_a_function(world, mariadb):

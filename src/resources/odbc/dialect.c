@@ -65,7 +65,8 @@ const txf_dialect txf_mariadb_dialect = {
         "CREATE TABLE IF NOT EXISTS txflow_turn (slot integer PRIMARY KEY" STORED "\n"
         "    WITH RECURSIVE slots (slot) AS (SELECT 0 UNION SELECT slot + 1 FROM slots WHERE slot < 255)\n"
         "    SELECT slot FROM slots;\n"
-        "CREATE TABLE IF NOT EXISTS txflow_schema (version integer PRIMARY KEY, id char(36) NOT NULL" STORED "\n"
+        "CREATE TABLE IF NOT EXISTS txflow_schema (\n"
+        "    version integer PRIMARY KEY, id char(36) NOT NULL, flushes bigint NOT NULL DEFAULT 0" STORED "\n"
         "    SELECT 1 AS version, UUID() AS id;\n",
     .has_tables = {"SELECT 1 FROM information_schema.tables "
                    "WHERE table_schema = DATABASE() AND table_name = 'txflow_schema'",

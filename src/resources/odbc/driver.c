@@ -55,6 +55,19 @@ static txf_status ask_if_written(txf_odbc *db, const txf_call *call, txf_arena *
     return TXF_OK;
 }
 
+/* InnoDB shows a commit a moment before it is on disk, and these rows lead to work on other servers. Its log is
+ * written in order, so they are safe once a later commit has returned. */
+static txf_status run_and_flush(txf_odbc *db, const txf_call *call, txf_arena *arena, txf_error *error) {
+    txf_status status = run_sql(db, call, 1, arena, error);
+    bool is_decided = status == TXF_FAILED && strcmp(error->code, TXF_SQLSTATE_DUPLICATE) == 0;
+    if (is_decided)
+        txf_odbc_rollback(&db->base);
+    if ((is_decided || (status == TXF_OK && call->rows && call->rows->count)) &&
+        txf_odbc_exec(db, NULL, NULL, error, "UPDATE txflow_schema SET flushes = flushes + 1"))
+        return txf_error_reclass(error, TXF_OUTAGE);
+    return status;
+}
+
 /* A database without txflow's tables has nothing to do for these, and no rows to give. */
 static bool needs_no_tables(const txf_statement *statement) {
     const txf_statement *const these[] = {&dialect->ping,           &dialect->limit_time,    &dialect->share_turn,
@@ -86,6 +99,9 @@ static txf_status run_statement(txf_odbc *db, const txf_call *calls, size_t coun
         return needs_no_tables(statement) ? TXF_OK : txf_odbc_refuse_product(db, error);
     if (statement == &dialect->has_written)
         return ask_if_written(db, calls, arena, error);
+    if (statement == &dialect->read_journal || statement == &dialect->read_decisions ||
+        statement == &dialect->insert_decision)
+        return run_and_flush(db, calls, arena, error);
     if (statement == dialect->poll->begin_reading)
         return txf_odbc_begin_reading(db, error);
     return run_sql(db, calls, count, arena, error);
