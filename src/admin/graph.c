@@ -78,7 +78,7 @@ static void add_lists(drawing *self, const txf_node *step, const char *kind, siz
         const char *key = step->keys[i]->text;
         const txf_node *value = step->items[i];
         bool is_cases = strcmp(key, "cases") == 0;
-        bool ends_flow = txf_is_one_of(txf_bytes_of(key), "on_repeat on_timeout");
+        bool ends_flow = txf_is_one_of(txf_bytes_of(key), "on_repeat on_late on_timeout");
         if (!is_cases && !ends_flow && !txf_is_one_of(txf_bytes_of(key), "then else do try catch default"))
             continue;
         for (size_t j = 0; j < (is_cases ? value->count : 1); j++, row_is_free = false)
@@ -118,6 +118,8 @@ void txf_graph_make(txf_graph *out, const txf_flow *flow, const txf_log *log) {
     drawing self = {out, log};
     loose_ends ends = {};
     for (size_t i = 0; i < flow->sources.count; i++) {
+        if (flow->sources.items[i]->timeout_steps) /* They are drawn at their aggregate step. */
+            continue;
         const txf_input_spec *input = &flow->sources.items[i]->input;
         txf_box box = {input->type->key, summarize(&self, input->name), .row = i, .is_input = true};
         size_t added = add_box(&self, box, &(loose_ends){});

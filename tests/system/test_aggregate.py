@@ -268,6 +268,13 @@ def test_what_is_refused_at_load(sqlite_site, steps, problem):
     assert problem in sqlite_site.refusal(f"steps: {steps}")
 
 
+def test_the_graph_shows_each_fate_as_a_branch_of_the_step(sqlite_site):
+    sqlite_site.write(flow("count: 2", EVERY_FATE))
+    graph = sqlite_site.command("graph").stdout
+    assert all(f'f0_1 -->|"on_{fate}"|' in graph for fate in ("timeout", "late", "repeat"))
+    assert "txflow-timeouts" not in graph
+
+
 def test_a_timeout_waits_for_a_member_that_is_completing_its_group(postgres_site):
     site = postgres_site
     site.run(
