@@ -286,6 +286,55 @@ GUARDS = {
         "test_library_batches.py::test_row_55_a_recoverer_shares_the_transaction_and_its_failure_is_retried",
         "in Kafka",
     ),
+    "amqp-inbox": Guard(
+        "src/resources/amqp/intake.c",
+        "if (row[1].data)",
+        "if (false)",
+        "test_amqp_kills.py::test_queue_to_table_to_queue_takes_effect_once[kill-artemis]",
+        "the table is wrong",
+    ),
+    "amqp-duplicate-id": Guard(
+        "src/resources/amqp/publish.c",
+        "self->producer->own.broker == TXF_AMQP_ARTEMIS",
+        "false",
+        "test_amqp_kills.py::test_queue_to_table_to_queue_takes_effect_once[kill-artemis]",
+        "the output is wrong",
+    ),
+    "amqp-pieces": Guard(
+        "src/resources/amqp/publish.c",
+        "if (total > PIECE)",
+        "if (false)",
+        "test_amqp_kills.py::test_a_repeat_longer_than_the_brokers_memory_of_ids_is_dropped",
+        "the output is wrong",
+    ),
+    "amqp-accept-in-transaction": Guard(
+        "src/resources/amqp/session.c",
+        "if (shipped == TXF_OK && to)",
+        "if (false)",
+        "test_amqp_kills.py::test_queue_to_queue_commits_in_a_local_transaction[kill]",
+        "the output is wrong",
+    ),
+    "amqp-attempts": Guard(
+        "src/resources/amqp/session.c",
+        "shared->broker != TXF_AMQP_IBM_MQ",
+        "false",
+        "test_amqp_failures.py::test_attempts_survive_a_restart[by-broker-artemis]",
+        "the attempts were forgotten",
+    ),
+    "amqp-delivery-limit": Guard(
+        "src/resources/amqp/intake.c",
+        "if (self->spec->plan->dead_letters &&",
+        "if (false &&",
+        "test_amqp_failures.py::test_restarts_never_make_the_broker_discard_a_message[kill-artemis]",
+        "a message is lost",
+    ),
+    "amqp-tls-name": Guard(
+        "src/resources/amqp/connection.c",
+        "PN_SSL_VERIFY_PEER_NAME",
+        "PN_SSL_VERIFY_PEER",
+        "test_amqp_setup.py::test_tls_verifies_the_broker_and_can_identify_the_client",
+        "it connected with another name",
+    ),
 }
 
 
