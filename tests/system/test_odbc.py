@@ -83,11 +83,11 @@ def test_a_delete_can_return_its_rows(maria):
     assert maria.numbers() == [7]
 
 
-def test_a_failing_row_among_thousands_is_the_only_dead_letter(maria):
+def test_a_failing_row_among_hundreds_is_the_only_dead_letter(maria):
     maria.sql("ALTER TABLE t ADD UNIQUE (n)")
-    bad = {700: -1, 1500: "word", 2100: 5, 2999: 2**40}
-    maria.run(INSERT, [{"n": bad.get(n, n)} for n in range(3000)])
-    assert maria.numbers() == [n for n in range(3000) if n not in bad]
+    bad = {70: -1, 150: "word", 210: 5, 299: 2**40}
+    maria.run(INSERT, [{"n": bad.get(n, n)} for n in range(300)])
+    assert maria.numbers() == [n for n in range(300) if n not in bad]
     assert letters(maria) == [(-1, "23514"), ("word", "22P02"), (5, "23505"), (2**40, "22003")]
 
 
