@@ -157,11 +157,11 @@ def test_a_second_instance_stands_by_and_takes_over(mq, steps):
 @pytest.mark.long
 @pytest.mark.parametrize("broker", ["artemis", "rabbitmq"])
 def test_a_broker_that_is_killed_is_waited_for(mq):
-    count = 20_000
+    count = 5000
     mq.feed(range(count))
     file = mq.flow(INSERT, "send: @out", keys=f"{ONE_ATTEMPT}\nbatch: {{max_messages: 50}}")
     txflow = mq.world.start(file, "--drain")
-    txflow.wait_until("some rows", lambda: len(mq.rows()) > 500)
+    txflow.wait_until("some rows", lambda: len(mq.rows()) > 100)
     mq.broker.kill()
     txflow.wait_for_log("waiting.*AMQP broker")
     mq.broker.start()

@@ -124,3 +124,13 @@ def test_tail_refuses_a_broker_that_cannot_browse(mq):
     assert (result.returncode, result.stdout) == (1, "")
     assert "without taking them" in result.stderr
     assert mq.numbers("in") == [1]
+
+
+def test_only_bytes_are_read_in_the_encoding_that_their_xml_declares(mq):
+    document = '<?xml version="1.0" encoding="ISO-8859-1"?><a><town>Zürich</town></a>'
+    mq.send("in", [{"text": document}, {"bytes": document.encode("latin-1").hex()}])
+    steps = ["set: {body.a.town: body.a.town .. 'é'}", "{send: @out, headers: {town: body.a.town}}"]
+    mq.world.drain(mq.flow(*steps, source="receive: @in, format: xml"))
+    text, binary = mq.take("out")
+    assert text["properties"]["town"] == binary["properties"]["town"] == "String:Züriché"
+    assert text["text"] == bytes.fromhex(binary["bytes"]).decode("latin-1") == document.replace("rich", "riché")

@@ -189,10 +189,10 @@ static txf_status fill(txf_amqp_input *self, txf_batch *batch, txf_error *error)
     size_t count = TXF_MIN(self->held.count, batch->max_messages);
     for (size_t i = 0; i < count; i++)
         txf_amqp_identify(self, &self->held.items[i], &batch->arena);
-    if (count == 0)
-        report_repeats(self);
-    else
+    if (count)
         self->received_at = now(self);
+    else if (now(self) - self->received_at > QUIET_MEANS_EMPTY)
+        report_repeats(self);
     if (count && has_database(self))
         TXF_RETURN_ON_ERROR(drop_repeats(self, batch, &count, error));
     txf_lane *lane = &self->leased.lane;
