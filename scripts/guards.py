@@ -169,7 +169,7 @@ GUARDS = {
     "mariadb-flush": Guard(
         "src/resources/odbc/driver.c",
         "UPDATE txflow_schema SET flushes = flushes + 1",
-        "DO 1",
+        "DO NULL",
         "test_odbc_two_phase.py::test_a_decision_is_on_disk_before_anyone_acts_on_it",
         "the books disagree",
     ),

@@ -155,3 +155,24 @@ def test_a_branch_is_prepared_only_if_it_has_written_even_through_a_function(wor
     with MariaDBProxy(mariadb, prepares) as proxy:
         world.drain(file, env={"B": proxy.connection(books.database)})
     assert (books.sql("SELECT n FROM transfers"), prepares.matched) == ([(1,), (5,)], 2)
+
+
+def test_an_open_branch_is_kept_alive_while_the_decider_is_slow(world, mariadb):
+    books = MariaBooks(mariadb, world.name)
+    file = world.flow_file("""
+        resources:
+          a: {type: postgres, url: "${DATABASE_URL}"}
+          b: {type: odbc, connection: "${B}"}
+        flows:
+          main:
+            input: {receive: in, resource: a}
+            steps:
+              - {resource: b, sql: "INSERT INTO transfers VALUES (:body.n)", expect_rows: 1}
+              - {resource: a, sql: "SELECT pg_sleep(3)", into: vars.nothing}
+        """)
+    pings = Moment(maria_answered("DO NULL"), following=maria_sent("INSERT INTO transfers")).trigger()
+    with MariaDBProxy(mariadb, pings) as proxy:
+        world.env["B"] = proxy.connection(books.database)
+        assert world.command("send", file, "a", "in", stdin='{"n": 7}').returncode == 0
+        world.drain(file)
+    assert pings.fired and books.sql("SELECT n FROM transfers") == [(7,)]

@@ -79,7 +79,7 @@ const txf_dialect txf_mariadb_dialect = {
     .savepoint = {"", ""},
     .release = {"", ""},
     .rollback_to = {"", ""},
-    .ping = {"DO 1", ""},
+    .ping = {"DO NULL", ""}, /* The driver refuses a statement of under five characters. */
     .limit_time = {"SET max_statement_time = IF($1 = '0', @@max_statement_time, $1 / 1000), "
                    "  idle_transaction_timeout = IF($2 = '0', 60, (CAST($2 AS SIGNED) + 1999) DIV 1000), "
                    "  @txflow = IS_USED_LOCK(CONCAT(" TXF_MARIADB_PROGRAM_BADGE ", CONNECTION_ID())) "

@@ -79,7 +79,7 @@ txf_status txf_odbc_check_silence(txf_odbc *db, txf_time silence, txf_error *err
 txf_status txf_odbc_check_for_deadlock(txf_odbc *db, txf_error *error) {
     txf_odbc *outer = (txf_odbc *)db->base.outer;
     if (!db->sees_locks)
-        return txf_odbc_exec(outer, NULL, NULL, error, "DO 1") ? txf_error_reclass(error, TXF_OUTAGE) : TXF_OK;
+        return txf_odbc_exec(outer, NULL, NULL, error, "DO NULL") ? txf_error_reclass(error, TXF_OUTAGE) : TXF_OK;
     txf_arena arena = {0};
     txf_rows rows = {0};
     txf_status status = txf_odbc_exec(outer, &rows, &arena, error,
