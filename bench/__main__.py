@@ -2,13 +2,14 @@
 
 import argparse
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 from bench.arena import Arena
 from bench.contenders import Contender, Flow
 from bench.report import Outcome, Result, print_report, print_run
 from bench.workloads import ALL_WORKLOADS, DEFAULT_WORKLOADS, DUELS, WORKLOADS
 from testbed.servers import Kafka, Postgres
+from testbed.servers.mariadb import MariaDB
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -43,8 +44,12 @@ def compare(name: str, only: str | None, rounds: int) -> list[Outcome]:
     own: list[Result] = []
     in_c: list[Result] = []
     peers: list[Result] = []
-    with Kafka(benchmark=True) as kafka, Postgres(benchmark=True) as postgres:
-        arena = Arena(kafka, postgres)
+    with (
+        Kafka(benchmark=True) as kafka,
+        Postgres(benchmark=True) as postgres,
+        MariaDB(benchmark=True) if workload.on_mariadb else nullcontext() as mariadb,
+    ):
+        arena = Arena(kafka, postgres, mariadb)
         for _ in range(rounds):
             for label, result in workload.run(arena, field):
                 print_run(name, label, result)

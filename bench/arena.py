@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from bench import orders
-from bench.contenders import LEDGER, Contender, Flow, Run
+from bench.contenders import LEDGER, SHOP, Contender, Flow, Run
 from bench.idle import Idle, measure_idle
 from bench.latency import measure_latency
 from bench.report import Result
 from bench.throughput import Gauge, Throughput, measure_throughput
 from bench.writers import SECONDS, Slowdown, Writers, measure_beside
 from testbed.servers import Kafka, Postgres
+from testbed.servers.mariadb import MariaDB
 
 Field = Mapping[str, Contender]
 Results = Iterator[tuple[str, Result]]
@@ -26,7 +27,8 @@ PROBE_EVERY = 5000  # rows, since counting the pending ones would take the machi
 
 
 class Arena:
-    def __init__(self, kafka: Kafka, postgres: Postgres) -> None:
+    def __init__(self, kafka: Kafka, postgres: Postgres, mariadb: MariaDB | None = None) -> None:
+        self._mariadb = mariadb
         self._kafka, self._postgres, self._db = kafka, postgres, postgres.connect()
         self._names = (f"run{number}" for number in itertools.count())
         self._ledger = postgres.connect(postgres.create_database(LEDGER))
@@ -47,6 +49,24 @@ class Arena:
                 result = self._timed(contender, run, count, to_table=True, to_topic=False, to_ledger=True)
             self._ledger.execute("DROP TABLE orders")
             yield label, result
+
+    def into_mariadb(self, field: Field, count: int) -> Results:
+        for label, contender in field.items():
+            yield label, self._timed_on_mariadb(contender, self._new_run(self._backlog(count)), count)
+
+    def _timed_on_mariadb(self, contender: Contender, run: Run, count: int) -> Throughput:
+        assert run.mariadb
+        run.mariadb.sql(None, f"CREATE OR REPLACE DATABASE {SHOP}")
+        run.mariadb.sql(SHOP, f"CREATE TABLE orders ({ORDERS_COLUMNS})")
+        with run.mariadb.connect(SHOP) as db, db.cursor() as cursor:
+
+            def number(query: str) -> int:
+                cursor.execute(query)
+                return int(cursor.fetchall()[0][-1])
+
+            gauge = functools.partial(number, "SHOW GLOBAL STATUS LIKE 'Handler_write'")
+            audit = functools.partial(number, "SELECT count(*) FROM orders")
+            return measure_throughput(lambda: contender.start(run), [gauge], audit, count, contender.warms_up)
 
     def from_program(self, field: Field, count: int) -> Results:
         """Each contender makes the orders itself."""
@@ -166,7 +186,7 @@ class Arena:
         name = next(self._names)
         folder = self._kafka.dir / name
         folder.mkdir()
-        return Run(self._kafka, self._postgres, name, source, self._kafka.create(f"{name}-out"), folder)
+        return Run(self._kafka, self._postgres, name, source, self._kafka.create(f"{name}-out"), folder, self._mariadb)
 
     def _backlog(self, count: int) -> str:
         if count not in self._backlogs:

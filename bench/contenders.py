@@ -14,9 +14,11 @@ from testbed.ports import LOOPBACK
 from testbed.process import Txflow, drain, txflow_program
 from testbed.servers import Kafka, Postgres
 from testbed.servers.connect import Connect, debezium_jars, outbox_connector
+from testbed.servers.mariadb import MariaDB
 
 HERE = ROOT / "bench"
 LEDGER = "ledger"  # a second database on the same server
+SHOP = "shop"  # the database on MariaDB
 JVM_OPTIONS = ["-Xms1g", "-Xmx2g", "-XX:+UseParallelGC", QUIET]
 
 
@@ -30,6 +32,7 @@ class Run:
     source: str  # a topic or an outbox table
     out: str
     dir: Path
+    mariadb: MariaDB | None = None
 
     def start_java(self, *arguments: object) -> Child:
         return Child([jdk_program("java"), *JVM_OPTIONS, *arguments], self.dir / "log", cwd=self.dir)
@@ -64,6 +67,7 @@ class Flow(Contender):
     @staticmethod
     def variables(run: Run) -> dict[str, str]:
         servers = {"KAFKA": run.kafka.brokers, "SHOP_URL": run.postgres.url(), "LEDGER_URL": run.postgres.url(LEDGER)}
+        servers |= {"MARIADB": run.mariadb.connection(SHOP)} if run.mariadb else {}
         return {**servers, "RUN": run.name, "SOURCE": run.source, "OUT": run.out}
 
     def install(self) -> None:
@@ -123,6 +127,7 @@ class Java(Contender):
             "brokers": run.kafka.brokers,
             "db": f"jdbc:postgresql://{LOOPBACK}:{run.postgres.port}/postgres",
             "ledger": f"jdbc:postgresql://{LOOPBACK}:{run.postgres.port}/{LEDGER}",
+            **({"mariadb": f"jdbc:mariadb://{LOOPBACK}:{run.mariadb.port}/{SHOP}"} if run.mariadb else {}),
             **self.settings,
         }
         properties = [f"-D{key}={value}" for key, value in settings.items()]

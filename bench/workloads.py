@@ -46,6 +46,7 @@ class Workload:
     run: Callable[[Arena, Field], Results]
     target: float | None = None  # txflow's least ratio to the best peer
     program: Program | None = None  # the same in C, to be at least as fast as the flow
+    on_mariadb: bool = False
 
 
 WORKLOADS = {
@@ -105,6 +106,18 @@ WORKLOADS = {
         {"Narayana, a transaction a batch": Java("xa", TWO_THREADS)},
         partial(Arena.into_two_databases, count=3_000_000),
         target=2,
+    ),
+    "mariadb": Workload(
+        Flow("mariadb"),
+        {
+            "Spring batch listener, bulk": Java("mariadb", {**TWO_THREADS, "options": "useBulkStmts=true"}),
+            "Spring batch listener, rewritten": Java(
+                "mariadb", {**TWO_THREADS, "options": "rewriteBatchedStatements=true"}
+            ),
+        },
+        partial(Arena.into_mariadb, count=5_000_000),
+        target=1.5,
+        on_mariadb=True,
     ),
     "produce": Workload(
         Program("produce", "shop bus", PRODUCED),

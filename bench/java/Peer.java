@@ -44,6 +44,13 @@ public class Peer {
         var db = new Database();
         listen(null, records -> db.txn.executeWithoutResult(s -> db.jdbc.batchUpdate(INSERT, rows(records))));
       }
+      case "mariadb" -> {
+        var db = new Database();
+        db.pool.setJdbcUrl(System.getProperty("mariadb") + "?user=root&sslMode=disable&" + System.getProperty("options"));
+        db.pool.setTransactionIsolation("TRANSACTION_READ_COMMITTED");
+        String insert = "INSERT IGNORE INTO orders VALUES (?, ?, ?, ?)";
+        listen(null, records -> db.txn.executeWithoutResult(s -> db.jdbc.batchUpdate(insert, rows(records))));
+      }
       case "process" -> {
         var db = new Database();
         var producers = producers();
