@@ -115,7 +115,7 @@ def test_replays_at_once_beside_a_running_instance(world, place):
     shop = Shop(world, place, 40, slow="sqlite" not in place)
     instance = world.start(shop.file).wait_ready()
     replays = [shop.start("dead-letters replay", env=MENDED) for _ in range(3)]
-    assert [replay.wait(120) for replay in replays] == [0, 0, 0]
+    assert [replay.wait(240) for replay in replays] == [0, 0, 0]
     shop.assert_handled(list(range(40)))
     assert instance.terminate() == 0
 

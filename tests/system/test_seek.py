@@ -148,7 +148,7 @@ def test_the_way_out_for_a_publisher(world, kafka, loss, target):
     if loss == "marker":
         kafka.delete(f"txflow-state-{world.sql('SELECT id FROM txflow_head')[0][0]}")
     else:
-        world.sql("UPDATE txflow_journal SET token = token + 1")
+        world.sql("UPDATE txflow_journal SET token = token - 1")
     assert ("is missing" if loss == "marker" else "is not in the database") in world.drain(mender.file, status=1)
     assert "Nothing has changed" in mender.run("seek", "--output", "--to", target)
     mender.run("seek", "--output", "--to", target, "--yes")

@@ -4,28 +4,38 @@
 #include "flow/program.h"
 
 #define GIVE_UP_AFTER (30 * TXF_SECOND)
-/* Two commands that no lease keeps apart fence each other, until one naps for long enough. */
-#define LONGEST_EXTRA_NAP (2 * TXF_SECOND)
+enum { MOST_SETBACKS = 12 };
+
+/* When Kafka decides no lease keeps two commands apart, and they fence each other until one naps for long enough. */
+static txf_time give_way(txf_host *host, uint32_t earlier_setbacks) {
+    return (txf_time)(host->random(host) % (uint64_t)txf_backoff(2 * TXF_SECOND, 16 * TXF_SECOND, earlier_setbacks));
+}
 
 static txf_status turn_until_done(const txf_listener_setup *setup, txf_listener *listener, txf_repair_done *is_done,
                                   txf_error *error) {
     txf_host *host = setup->plan->decider->host;
     const txf_listener_status *status = txf_listener_status_of(listener);
     uint64_t handled = 0;
+    uint32_t setbacks = 0;
     for (txf_time progress_at = txf_now(host); !is_done(setup->context, listener);) {
         if (host->stopping)
             return txf_fail(error, TXF_FAILED, "stopped before the end");
-        if (txf_now(host) > progress_at + GIVE_UP_AFTER) {
-            txf_error_set(error, TXF_FAILED, "", "gave up after %d s without progress",
-                          (int)(GIVE_UP_AFTER / TXF_SECOND));
+        if (txf_now(host) > progress_at + GIVE_UP_AFTER || setbacks > MOST_SETBACKS) {
+            txf_error_set(error, TXF_FAILED, "", "gave up, having made no progress for a while");
             return txf_error_hint(error, "The log above has the cause. The command can be run again.");
         }
         txf_time nap;
         TXF_RETURN_ON_ERROR(txf_listener_turn(listener, &nap, error));
-        if (nap)
-            txf_sleep(nap + (txf_time)(host->random(host) % LONGEST_EXTRA_NAP));
-        if (status->handled > handled)
+        if (nap && !txf_plan_is_journaled(setup->plan)) {
+            nap += give_way(host, setbacks++);
+            progress_at += nap;
+        }
+        for (; nap > 0 && !host->stopping; nap -= TXF_TICK)
+            txf_sleep(TXF_TICK);
+        if (status->handled > handled) {
             progress_at = txf_now(host);
+            setbacks = 0;
+        }
         handled = status->handled;
     }
     return TXF_OK;
