@@ -47,9 +47,12 @@ static txf_status read_stored(seek *self, int32_t partition, txf_checkpoint *out
 static txf_status survey(seek *self, txf_error *error) {
     const txf_offsets *group = &self->group;
     int32_t count = group->facts.partitions;
-    int64_t **lists[] = {&self->first, &self->end, &self->in_group, &self->stored, &self->now, &self->target};
-    for (size_t i = 0; i < TXF_COUNT(lists); i++)
-        *lists[i] = new_offsets(self);
+    self->first = new_offsets(self);
+    self->end = new_offsets(self);
+    self->in_group = new_offsets(self);
+    self->stored = new_offsets(self);
+    self->now = new_offsets(self);
+    self->target = new_offsets(self);
     txf_bookmark *bookmarks = txf_arena_zeroed(&self->arena, (size_t)count * sizeof *bookmarks);
     TXF_RETURN_ON_ERROR(txf_kafka_list_offsets(group->resource, group->topic, count, false, self->first, error));
     TXF_RETURN_ON_ERROR(txf_kafka_list_offsets(group->resource, group->topic, count, true, self->end, error));
@@ -68,6 +71,7 @@ static txf_status survey(seek *self, txf_error *error) {
 }
 
 static txf_status find_targets(seek *self, txf_error *error) {
+    TXF_CHECK(self->end);
     const char *to = self->options->to;
     int32_t count = self->group.facts.partitions;
     const int64_t *same = strcmp(to, "start") == 0      ? self->first

@@ -104,6 +104,7 @@ txf_status txf_kafka_scan(txf_resource *resource, const char *topic, txf_kafka_v
 }
 
 static txf_status print_body(void *out, const txf_record *record, int64_t, txf_error *) {
+    TXF_CHECK(out);
     txf_buffer line = {0};
     txf_add_line(&line, record->value);
     fwrite(line.data, 1, line.size, out);
