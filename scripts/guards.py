@@ -32,6 +32,27 @@ class Guard:
 WRONG_OUTPUT = "in Kafka: Tally("
 NO_REFUSAL = "ended its drain with status 0, not 1"
 GUARDS = {
+    "replay-rereads": Guard(
+        "src/app/repair/replay.c",
+        "if (!open[i] && ",
+        "if (false && ",
+        "test_replay.py::test_a_replay_that_thaws_after_another_has_finished[table-postgres]",
+        "the output is",
+    ),
+    "replay-closes": Guard(
+        "src/app/repair/replay.c",
+        "return txf_mailbox_close_letter(self->mailbox, &chosen->letter, txn, error);",
+        "return TXF_OK;",
+        "test_replay.py::test_a_replay_that_is_killed_midway[topic-postgres]",
+        "the output is",
+    ),
+    "retire-running": Guard(
+        "src/app/repair/guard.c",
+        "    if (lease->held)\n        return TXF_OK;\n    txf_error_set",
+        "    if (lease)\n        return TXF_OK;\n    txf_error_set",
+        "test_seek.py::test_retiring_a_relay",
+        "the flow is running",
+    ),
     "test-attach": Guard(
         "src/app/test/play.c",
         "SQLITE_LIMIT_ATTACHED, 0",
