@@ -130,4 +130,6 @@ def test_a_full_queue_is_waited_for(mq, work):
     output = []
     txflow.wait_until("the output", lambda: output.extend(mq.jms.take(mq.broker, queue)) or len(output) >= 30)
     assert txflow.terminate() == 0
-    assert [number_of(message) for message in output] == list(range(30))
+    numbers = [number_of(message) for message in output]
+    # Outside a transaction, a message can pass one that the broker has just refused.
+    assert (sorted(numbers) if work == INSERT else numbers) == list(range(30))
