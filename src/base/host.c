@@ -12,8 +12,12 @@ static txf_time read_clock(clockid_t clock) {
     return now.tv_sec * TXF_SECOND + now.tv_nsec / 1000;
 }
 
-static txf_time system_now(txf_host *) {
+txf_time txf_steady_now(void) {
     return read_clock(CLOCK_MONOTONIC);
+}
+
+static txf_time system_now(txf_host *) {
+    return txf_steady_now();
 }
 
 static uint64_t system_random(txf_host *) {

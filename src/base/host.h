@@ -35,6 +35,7 @@ static inline txf_time txf_now(txf_host *host) {
     return host->now(host);
 }
 
+txf_time txf_steady_now(void); /* The real clock. */
 int64_t txf_wall_milliseconds(void);
 
 enum { TXF_TIMESTAMP_SIZE = 32 };

@@ -29,9 +29,7 @@ typedef struct cast {
 } cast;
 
 static txf_time hurried_now(txf_host *host) {
-    txf_host real;
-    txf_host_init(&real);
-    return txf_now(&real) + txf_stage_of(host)->skipped;
+    return txf_steady_now() + txf_stage_of(host)->skipped;
 }
 
 /* Recovery pauses for a rival's sake, and there is none. */
