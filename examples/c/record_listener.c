@@ -14,7 +14,7 @@ static txf_status bill(txf_transaction *transaction, txf_event *order, void *unu
 
 static void stop(int unused) {
     (void)unused;
-    txf_app_stop(app); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it only sets an atomic flag. */
+    txf_app_stop(app); /* NOLINT(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp): it only sets an atomic flag. */
 }
 
 int main(void) {

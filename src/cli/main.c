@@ -89,6 +89,7 @@ static int execute(const cli_command *command, cli_arguments *arguments) {
     if (status == TXF_UNKNOWN)
         _Exit(EXIT_FAILURE);
     txf_app_free(app);
+    arguments->app = NULL;
     return status == TXF_OK ? EXIT_SUCCESS : status == TXF_INVALID ? EXIT_USAGE : EXIT_FAILURE;
 }
 

@@ -159,6 +159,7 @@ static int forget(txf_xa_id *id, int, long flags) {
 }
 
 #define ENTRIES open_manager, close_manager, start, end, rollback, prepare, commit, recover, forget
+/* NOLINTBEGIN(misc-use-internal-linkage): the rest is found by name. */
 TXF_API const txf_xa_switch scripted = {"scripted", TMNOFLAGS, 0, ENTRIES};
 TXF_API const txf_xa_switch scripted_dynamic = {"scripted", TMREGISTER, 0, ENTRIES};
 
@@ -185,3 +186,4 @@ TXF_API int scripted_unfinished(void) {
         count += branches[i].state != FREE;
     return leave(count);
 }
+/* NOLINTEND(misc-use-internal-linkage) */

@@ -19,6 +19,7 @@ static DB *berkeley;
     ((claim) ? (void)0 : (fprintf(stderr, "line %d: expected %s: %s\n", __LINE__, #claim, last.message), _exit(1)))
 
 static void *scripted(const char *name) {
+    /* NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the test names its own library. */
     void *found = dlsym(dlopen(getenv("SWITCH"), RTLD_NOW), name);
     EXPECT(found);
     return found;

@@ -58,9 +58,9 @@ def test_check_recognises_the_broker_and_names_missing_queues(mq):
     [
         (f"url: 'http://{LOOPBACK}'", "is malformed"),
         (f"url: 'amqp://me:hunter2/x@{LOOPBACK}'", "is malformed"),
-        (f"url: '{NOBODY}?jms.password=hunter2'", "is malformed"),
-        (f"url: '{NOBODY}', password: hunter2", "a password needs a user"),
-        (f"url: '{NOBODY}', ca_file: ca.pem", "does not start with amqps://"),
+        (f"url: 'amqp://{LOOPBACK}?jms.password=hunter2'", "is malformed"),
+        (f"url: 'amqp://{LOOPBACK}', password: hunter2", "a password needs a user"),
+        (f"url: 'amqp://{LOOPBACK}', ca_file: ca.pem", "does not start with amqps://"),
         (f"url: 'amqps://{LOOPBACK}', ca_file: ca.pem", "cannot read ca_file"),
         (f"url: 'amqps://{LOOPBACK}', key_file: key.pem", "need each other"),
     ],

@@ -30,7 +30,7 @@ static void damaged_or_newer_text_stops(void **) {
 }
 
 static void a_lane_resumes_only_where_it_is_certain(void **) {
-    enum { NONE, BOOKMARKED = 5, STOP = 99 };
+    enum { NONE = 0, BOOKMARKED = 5, STOP = 99 };
     static const struct {
         txf_bookmark bookmark;
         uint64_t stored, expected;

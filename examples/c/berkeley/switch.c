@@ -24,6 +24,7 @@ typedef struct xa_switch {
 } xa_switch;
 
 extern const xa_switch db_xa_switch;
+/* NOLINTNEXTLINE(misc-use-internal-linkage): txflow finds it by name. */
 [[gnu::visibility("default")]] xa_switch berkeley_switch;
 
 static int end_recovered(DB_ENV *environment, const xid *id, bool commits) {
