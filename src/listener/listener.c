@@ -9,6 +9,7 @@
 #define LONGEST_BATCH (3 * TXF_SECOND) /* The input must be asked now and then, or a rebalance waits. */
 #define CHECK_GOAL_EVERY (20 * TXF_MILLISECOND)
 #define SHRINK_AFTER TXF_SECOND
+#define SHRINK_AGAIN_AFTER (5 * TXF_SECOND) /* Client libraries' threads free their buffers in their own time. */
 enum { FIRST_WHOLE_BATCH = 500 };
 
 txf_listener *txf_listener_new(const txf_listener_setup *setup) {
@@ -69,7 +70,7 @@ static void shrink(txf_listener *listener) {
     free(batch->messages.items);
     *batch = (txf_batch){.max_bytes = batch->max_bytes};
     txf_return_free_memory();
-    listener->shrink_at = TXF_NEVER;
+    listener->shrink_at = txf_now(listener->host) + SHRINK_AGAIN_AFTER;
 }
 
 static txf_status pursue_goal(txf_listener *listener, txf_error *error) {
