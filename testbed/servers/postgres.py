@@ -123,6 +123,18 @@ class Postgres(Server):
             db.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
         return name
 
+    def end_transactions(self) -> None:
+        """Ends those left running or prepared, since a new replication slot waits for all of them."""
+        with self.connect() as db:
+            db.execute(
+                "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity"
+                " WHERE backend_xid IS NOT NULL AND backend_type = 'client backend'"
+            )
+            prepared = db.execute("SELECT database, gid FROM pg_prepared_xacts").fetchall()
+        for database, gid in prepared:
+            with self.connect(database) as db:
+                db.execute(sql.SQL("ROLLBACK PREPARED {}").format(gid))
+
     def drop_slots(self) -> None:
         """Drops the replication slots of every database, since the server has room for only so many."""
         with self.connect() as db:

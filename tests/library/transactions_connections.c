@@ -87,6 +87,7 @@ static void own_outbox(void) {
     sqlite3 *file = NULL;
     PGconn *server = on_postgres() ? PQconnectdb(getenv("DATABASE_URL")) : NULL;
     EXPECT(server || sqlite3_open(getenv("SQLITE"), &file) == SQLITE_OK);
+    EXPECT(server || sqlite3_busy_timeout(file, 30'000) == SQLITE_OK); /* txflow's own threads write there too. */
     void *connection = server ? (void *)server : file;
     MISUSE(write_event(connection, "9", NULL));
     MISUSE(write_event(NULL, "9", NULL));

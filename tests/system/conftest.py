@@ -67,6 +67,7 @@ def new_world(request, kafka, postgres, tmp_path):
         world.kill_processes()
     kafka.start()
     postgres.start()
+    postgres.end_transactions()
     postgres.drop_slots()
     for world in worlds:
         world.assert_no_crash()

@@ -178,3 +178,13 @@ def test_a_server_that_cannot_prepare_gets_a_remedy_and_costs_no_attempt(world):
         txflow.wait_until("the other remedy", lambda: "Raise max_prepared_transactions" in txflow.log)
         bank.payee.sql("ROLLBACK PREPARED 'in the way'")
         bank.finish(txflow)
+
+
+def test_a_new_relay_says_that_it_waits_for_a_prepared_transaction(world):
+    world.topic("out")
+    world.sql("CREATE TABLE outbox (id int, aggregateid text, payload text)")
+    world.sql("BEGIN; CREATE TABLE other (); PREPARE TRANSACTION 'of another program'")
+    txflow = world.start(world.flow_file("flows: {@main: {input: {outbox: outbox}, steps: [send: @out]}}"))
+    txflow.wait_for_log("waiting for a prepared transaction", 60)
+    world.sql("COMMIT PREPARED 'of another program'")
+    txflow.wait_ready()

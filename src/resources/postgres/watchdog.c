@@ -14,8 +14,9 @@ static txf_status examine(txf_pg *watchdog, const txf_pg *pg, bool first, txf_er
         "SELECT NOT EXISTS (SELECT FROM backend WHERE pid = %s AND stalled IS NOT TRUE), "
         "  (SELECT string_agg(pid::text, ', ') FROM blocker), "
         "  (SELECT string_agg(pid::text, ', ') FROM blocker "
-        "   WHERE CASE WHEN ours AND (stalled OR %s) THEN pg_terminate_backend(pid) END)",
-        pg->backend, pg->backend, pg->claiming ? "true" : "false"));
+        "   WHERE CASE WHEN ours AND (stalled OR %s) THEN pg_terminate_backend(pid) END), "
+        "  0 = ANY (pg_blocking_pids(%s))",
+        pg->backend, pg->backend, pg->claiming ? "true" : "false", pg->backend));
     const txf_log *log = &pg->resource->host->log;
     bool deaf = PQgetvalue(result, 0, 0)[0] == 't';
     if (!PQgetisnull(result, 0, 2))
@@ -25,6 +26,9 @@ static txf_status examine(txf_pg *watchdog, const txf_pg *pg, bool first, txf_er
     else if (first && !PQgetisnull(result, 0, 1))
         txf_log_write(log, TXF_LOG_WARN, pg->resource->name, "waiting for a lock that server process %s holds",
                       PQgetvalue(result, 0, 1));
+    else if (first && PQgetvalue(result, 0, 3)[0] == 't')
+        txf_log_write(log, TXF_LOG_WARN, pg->resource->name,
+                      "waiting for a prepared transaction to end; pg_prepared_xacts lists them");
     PQclear(result);
     return deaf ? txf_fail(error, TXF_OUTAGE, "an answer from database \"%s\" was lost", pg->resource->name) : TXF_OK;
 }
