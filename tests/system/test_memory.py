@@ -12,7 +12,7 @@ from testbed.process import txflow_program
 
 IDLE_MB, BUSY_MB = 30, 250
 # Without the libraries' code, which is 18 MB. Each of glibc's arenas may keep 2 MB that is free.
-HEAP_AFTER_BACKLOG_MB = 24
+HEAP_AFTER_BACKLOG_MB = 18
 # Each is a count and a size. Held in memory at once, either backlog would pass the limit.
 BACKLOGS = {"large": (400, 900_000), "tiny": (1_000_000, 1)}
 
