@@ -17,6 +17,8 @@ def reserve_port() -> int:
         try:
             twin.bind((LOOPBACK, port))
             with socket.socket() as trial:
+                # A child that another thread forks just now keeps this socket open until it execs.
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
                 trial.bind((LOOPBACK, port))
         except OSError:
             twin.close()
