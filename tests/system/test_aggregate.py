@@ -306,6 +306,7 @@ def test_inputs_that_bring_the_members_of_the_same_groups_at_once(site):
     assert gathered == [[(name, number) for number in range(3)] for name in range(1000)]
 
 
+@pytest.mark.long
 def test_members_on_all_partitions_at_once_with_two_instances_and_kills(world):
     """Some groups lack a member, and the time of others is up while their members arrive."""
     world.sql("CREATE TABLE fates (fate text, g int, members jsonb)")

@@ -187,6 +187,7 @@ def test_queue_to_kafka(mq, decider):
     assert mq.check(file)["guarantee"] == {"database": "exactly-once", "broker": "at-least-once"}[decider]
 
 
+@pytest.mark.long
 @variants("decider", ["database", "broker"], quick=["database"])
 def test_kafka_to_queue(mq, decider):
     mq.world.topic("in")

@@ -39,6 +39,7 @@ def queued(desk, file):
     return desk.command("tail", file, "db", "out", "--drain").stdout.split()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", ["csv", "json"])
 def test_records_are_resumed_once_after_kills(either_desk, form):
     desk, count = either_desk, 10_000

@@ -1,5 +1,6 @@
 """Dead letters of handlers in C. A row is one of Spring Kafka's behaviours."""
 
+import pytest
 from letters import cause_of, header, offset_of
 from listeners import all_but, events
 from world import Record
@@ -47,6 +48,7 @@ def test_row_59_a_letter_with_nowhere_to_go_is_not_dropped(listener):
     listener.assert_committed([0, 1, 2], [(1, "by-hand")])
 
 
+@pytest.mark.long
 def test_row_49_a_letter_that_cannot_commit_holds_its_record(listener, kafka):
     topic = listener.world.topic("in-dlt", 1, {"max.message.bytes": "200"})
     listener.given(events(3, {1: "reject"})).start()

@@ -71,6 +71,7 @@ def test_row_8_a_twin_with_the_same_prefix_stops_the_fenced_instance(scene):
     scene.assert_committed([1, 2, 3])
 
 
+@pytest.mark.long
 def test_row_9_a_commit_in_doubt_is_unknown_and_its_successor_settles_it(scene):
     scene.watch_kafka()
     scene.fault = lambda frame: Verdict.MUTE if kafka_answered("EndTxn")(frame) else None

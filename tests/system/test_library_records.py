@@ -27,6 +27,7 @@ def test_rows_33_38_a_failure_takes_back_only_its_own_record(listener, steps):
     assert listener.group_offset() == 2000
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "steps", [OBEY, pytest.param(OBEY_WITHOUT_SQL, marks=pytest.mark.long)], ids=["database", "Kafka"]
 )
@@ -40,6 +41,7 @@ def test_rows_47_48_kills_repeat_neither_work_nor_dead_letters(listener, steps):
     listener.assert_committed(all_but(1500, *bad), [(n, "nonsense") for n in bad])
 
 
+@pytest.mark.long
 def test_rows_35_40_a_fenced_instance_commits_nothing_and_loses_nothing(listener):
     listener.given(events(100, {50: "freeze"}), steps=OBEY_WITHOUT_SQL)
     zombie = listener.start()

@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 
+import pytest
 from listeners import events
 from world import Record
 
@@ -32,6 +33,7 @@ def comparable(letter):
     return letter.key(), letter.value(), letter.partition(), [each for each in headers if each[0] != "txflow-flow"]
 
 
+@pytest.mark.long
 def test_spring_reads_records_and_dead_letters_and_agrees_on_partitions(listener):
     world, chance = listener.world, random.Random(0)
     for topic, partitions in ("wide", 7), ("spring-wide", 7), ("spring-dlt", 3):

@@ -168,6 +168,7 @@ def flow(steps):
     return f"flows:\n  @flow:\n    input: {{receive: @in, resource: bus}}\n    steps: {steps}\n"
 
 
+@pytest.mark.long
 @on_postgres
 def test_row_32_a_listeners_rows_are_not_repeated_when_kafka_fails(scene):
     scene.world.topic("in")

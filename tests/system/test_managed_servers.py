@@ -144,6 +144,7 @@ def assert_the_flows_work(world, file):
     assert world.sql("SELECT count(*) FROM outbox") == [(0,)]
 
 
+@pytest.mark.long
 def test_the_script_of_setup_is_all_that_a_new_role_and_principal_need(world):
     file = world.flow_file(RESOURCES + SCRAM + FLOWS)
     world.sql(f"REVOKE ALL ON SCHEMA public FROM PUBLIC; REVOKE ALL ON DATABASE {world.database} FROM PUBLIC")

@@ -60,6 +60,7 @@ def test_a_backlog_in_a_topic(world, backlog, step):
     assert_bounded(world, world.flow_file(flows), count)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("backlog", BACKLOGS)
 def test_a_backlog_in_one_transaction_on_an_outbox(world, backlog):
     count, size = BACKLOGS[backlog]

@@ -114,6 +114,7 @@ def test_a_kill_at_each_step_of_a_start(rig):
     rig.side_by_side(Kind.PROCESS, cases | {"tables half made": kill_while_making_tables})
 
 
+@pytest.mark.long
 @variants("privileges", ["PROCESS", "USAGE"], quick=["PROCESS"])
 def test_a_frozen_instance_that_holds_locks_is_replaced(rig, privileges):
     rig.new_trial = partial(rig.new_trial, privileges=privileges)
@@ -140,6 +141,7 @@ def test_a_commit_or_its_reply_is_lost(rig):
     rig.side_by_side(Kind.PROCESS, {name: partial(lose, name, *loss) for name, loss in LOSSES.items()})
 
 
+@pytest.mark.long
 @variants("fault", ["kill", "freeze"], quick=["kill"])
 def test_mariadb_goes_down_and_comes_back(rig, mariadb, fault):
     running = [(trial, trial.start()) for trial in map(rig.trial, STEPS)]

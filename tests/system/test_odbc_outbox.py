@@ -22,6 +22,7 @@ def relay(maria, keys="cleanup: delete", *, id_type="bigint", columns=""):
     return maria.flow_file(RELAY.format(keys=keys), kafka=True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("column", "cleanup", "pending"),
     [

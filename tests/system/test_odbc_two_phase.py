@@ -70,6 +70,7 @@ def test_a_connection_is_cut_while_a_branch_is_in_doubt(new_world, mariadb, side
     side_by_side(lambda: mixed_bank(new_world(), mariadb, side), cut_connection, steps)
 
 
+@pytest.mark.long
 def test_a_branch_that_a_frozen_owner_holds_is_taken_from_it(world, mariadb):
     with mixed_bank(world, mariadb, "payee") as bank:
         freeze_txflow(bank, MIXED_STEPS["payee"]["committed"])

@@ -10,11 +10,19 @@ from moments import Moment, kafka_answered
 from variants import variants
 
 from testbed.proxies import Verdict
+from testbed.servers import Kafka
 
 COMPLAINTS = {"kafka": r'warn .*Kafka broker "bus"', "postgres": r'warn .*database "db"'}
 OUTAGES = ["kafka-kill", "kafka-freeze", "postgres-kill", "postgres-freeze"]
 SHUTDOWN_TIMEOUT = 5
 SLACK = 10
+
+
+@pytest.fixture(scope="module")
+def kafka():
+    """The worker's broker has every earlier test's topics, and would take a minute to restart."""
+    with Kafka() as server:
+        yield server
 
 
 def users_of(server_name):
@@ -73,6 +81,7 @@ def test_an_instance_started_while_both_servers_are_down_waits_for_them(rig, kaf
         trial.finish(txflow)
 
 
+@pytest.mark.long
 @variants("outage", OUTAGES, quick=["kafka-freeze", "postgres-kill"])
 def test_sigterm_ends_txflow_in_time_while_a_server_is_down(request, rig, outage):
     server_name, fault = outage.split("-")
@@ -107,6 +116,7 @@ def lose_kafka_before_the_offsets_are_sent(rig, trial):
     return instance
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("then", ["return", "stop"])
 def test_a_broker_that_vanishes_in_the_middle_of_sending_offsets(rig, then):
     trial = rig.trial(Kind.TRANSFORM, keys="workers: 1")
@@ -122,6 +132,7 @@ def test_a_broker_that_vanishes_in_the_middle_of_sending_offsets(rig, then):
     trial.finish(txflow)
 
 
+@pytest.mark.long
 @variants("kafka_is", ["up", "down"], quick=["up"])
 def test_postgres_can_do_a_fast_shutdown_under_a_relay(rig, kafka, postgres, kafka_is):
     """It waits for its replication clients to confirm all that they were sent, or to leave."""

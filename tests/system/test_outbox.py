@@ -34,6 +34,7 @@ def kill_in_first_start(moment, trial):
     assert trial.world.sql("SELECT count(*) FROM pg_replication_slots WHERE database = current_database()") == [(1,)]
 
 
+@pytest.mark.long
 @each_outbox_kind
 def test_a_kill_at_each_step_of_the_first_start(rig, kind):
     rig.side_by_side(kind, {name: partial(kill_in_first_start, moment) for name, moment in moments.FIRST_START.items()})
@@ -123,6 +124,7 @@ def test_updates_and_deletes_publish_nothing(rig):
     trial.audit()
 
 
+@pytest.mark.long
 @each_outbox_kind
 @pytest.mark.parametrize("written_by", ["INSERT", "COPY"])
 def test_kills_inside_a_transaction_larger_than_a_batch(rig, kind, written_by):
@@ -143,6 +145,7 @@ def test_kills_inside_a_transaction_larger_than_a_batch(rig, kind, written_by):
     trial.audit()
 
 
+@pytest.mark.long
 @variants("kind", [Kind.RELAY, Kind.SQL_RELAY], quick=[Kind.RELAY])
 def test_kills_in_a_backlog_that_is_read_through_sql(rig, kind):
     trial = rig.trial(kind, batch=1000)
@@ -175,6 +178,7 @@ def test_a_slot_made_by_someone_else_is_read_from_where_it_stands(rig):
     trial.audit()
 
 
+@pytest.mark.long
 @variants("kind", [Kind.RELAY, Kind.SQL_RELAY], quick=[Kind.RELAY])
 def test_the_slot_of_an_idle_outbox_lets_go_of_the_wal(rig, kind):
     trial = rig.trial(kind)

@@ -37,6 +37,7 @@ def kill_and_finish(moment, in_snapshot, trial):
     assert ids_left(trial) == []
 
 
+@pytest.mark.long
 def test_a_kill_leaves_no_row_behind(rig):
     cases = {
         f"{name}, in the {place}": partial(kill_and_finish, moment, place == "snapshot")

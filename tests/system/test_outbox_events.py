@@ -149,6 +149,7 @@ def test_columns_are_added_dropped_and_retyped_while_rows_wait(rig):
     assert notes == {0: None, 1: b"new", 2: b"new", 3: b"new"}
 
 
+@pytest.mark.long
 def test_a_renamed_column_stops_the_flow_at_the_first_row_that_has_it(rig):
     trial = rig.trial(Kind.RELAY)
     trial.drain()

@@ -107,6 +107,7 @@ def fail_over(trial, primary, standby):
     move_to(trial, standby)
 
 
+@pytest.mark.long
 @on_postgres18
 @pytest.mark.parametrize("kind", [Kind.RELAY, Kind.SQL_RELAY])
 def test_a_failover_slot_carries_on(rig, server, kind):
@@ -126,6 +127,7 @@ def test_a_failover_slot_carries_on(rig, server, kind):
     assert trial.world.sql("SELECT count(*) FROM outbox") == [(0,)]
 
 
+@pytest.mark.long
 @on_postgres18
 @pytest.mark.parametrize("loses_events", [True, False])
 def test_a_failover_to_a_standby_that_lagged(rig, server, loses_events):
@@ -147,6 +149,7 @@ def test_a_failover_to_a_standby_that_lagged(rig, server, loses_events):
         trial.audit()
 
 
+@pytest.mark.long
 @on_each_postgres
 def test_a_failover_without_the_slot_and_the_way_out(rig, server):
     primary = server()
@@ -161,6 +164,7 @@ def test_a_failover_without_the_slot_and_the_way_out(rig, server):
     trial.audit()
 
 
+@pytest.mark.long
 @on_each_postgres
 def test_a_restore_from_a_copy_of_the_disk(rig, server):
     """It keeps the timeline and the slot, and by the next start its WAL has grown past the flow's position."""
@@ -205,6 +209,7 @@ def test_a_slot_that_the_server_has_invalidated(rig, server):
     assert_stops(trial, "is lost: the server has invalidated it")
 
 
+@pytest.mark.long
 @on_each_postgres
 @pytest.mark.parametrize("kafka_is", ["up", pytest.param("frozen", marks=pytest.mark.long)])
 def test_the_database_can_shut_down(rig, kafka, server, kafka_is):

@@ -116,6 +116,7 @@ def check_debian_package(world, monkeypatch, package, root):
     assert not prefix.exists()
 
 
+@pytest.mark.long
 def test_the_packages(new_world, monkeypatch, tmp_path):
     """One test, so that they are made once however the tests are shared out."""
     made = run(sys.executable, ROOT / "scripts/package.py", txflow_program().parent).splitlines()

@@ -126,6 +126,7 @@ def test_a_row_that_commits_late_still_comes_before_the_next_of_its_key(world):
     table.audit()
 
 
+@pytest.mark.long
 @on_each_postgres
 def test_writers_that_take_their_transaction_id_before_their_turn(world):
     """In the order of transaction ids, the second row would come first. Two relays run."""
@@ -171,6 +172,7 @@ def test_a_database_decides_for_sql_steps_and_queues(world, kind):
     table.audit()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 def test_another_database_decides_through_kills(world, kind):
     table = Polled(world, kind)
@@ -197,6 +199,7 @@ def test_another_database_decides_through_kills(world, kind):
     assert table.pending() == 0
 
 
+@pytest.mark.long
 def test_kafka_decides_for_sqlite_through_kills(world):
     table = Polled(world, "sqlite")
     table.flow(flow_keys="batch: {max_messages: 20}")

@@ -93,6 +93,7 @@ def test_a_successor_does_not_clean_up_ids_that_have_been_reused(rig):
     trial.audit()
 
 
+@pytest.mark.long
 def test_a_thawed_relay_does_not_clean_up_ids_that_have_been_reused(rig):
     trial = polling(rig.trial(Kind.RELAY))
     zombie = trial.watch()
@@ -122,6 +123,7 @@ def lose_answer(moment, nth, trial):
     trial.finish(relay.txflow)
 
 
+@pytest.mark.long
 def test_a_connection_that_is_lost_in_a_backlog(rig):
     cases = {
         "reading ahead": partial(lose_answer, Moment(sql_answered("done FROM public.outbox")), 2),

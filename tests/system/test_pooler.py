@@ -129,6 +129,7 @@ def survive_a_freeze_with_locks(pooler, trial):
     trial.finish(zombie, successor)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("case", "kind"),
     [

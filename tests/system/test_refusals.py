@@ -121,6 +121,7 @@ def test_a_slot_advanced_while_the_flow_is_paused(rig):
     assert_refuses(trial, "past this flow's position")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("while_running", [False, True], ids=["stopped", "running"])
 def test_a_table_taken_out_of_the_publication(rig, while_running):
     trial = after_a_run(rig, Kind.RELAY)
@@ -209,6 +210,7 @@ def drop_the_sql_step(trial):
     trial.write_flow()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", [Kind.PROCESS, Kind.SQL_RELAY])
 def test_a_changed_decider_after_an_unclean_stop(rig, kind):
     trial = rig.trial(kind)

@@ -120,6 +120,7 @@ def test_replays_at_once_beside_a_running_instance(world, place):
     assert instance.terminate() == 0
 
 
+@pytest.mark.long
 def test_a_shared_topic_and_a_running_instance(world):
     """The replay sees the message as it first came, and no other flow sees it again."""
     world.sql("CREATE TABLE t (n int)")

@@ -57,6 +57,7 @@ def test_never_and_errors_that_cannot_pass_get_one_attempt(world, flow):
     assert [code_of(letter) for letter in world.read("in-dlt")] == ["thrown", "malformed"]
 
 
+@pytest.mark.long
 def test_a_waiting_message_holds_only_its_partition_and_its_attempts_survive_a_restart(world, flow):
     world.produce("in", needing(99, 0))
     txflow = world.start(flow("retry: {attempts: 2, backoff: 1h}"))
@@ -80,6 +81,7 @@ def test_pause_keeps_trying_past_the_last_attempt(world, flow):
     assert world.read("in-dlt") == []
 
 
+@pytest.mark.long
 def test_failure_steps_get_the_original_message_and_the_error(world, flow):
     world.topic("failed")
     world.produce("in", needing(5, 6, 1))

@@ -119,6 +119,7 @@ def test_create_topics_makes_those_that_flows_read_and_send_to(world, flow):
     assert (world.bodies("to.1"), world.bodies("to.2")) == ([1], [2])
 
 
+@pytest.mark.long
 def test_a_broker_that_creates_topics_is_left_to_do_so(postgres, tmp_path):
     with Kafka({"auto.create.topics.enable": "true", "num.partitions": 2}) as kafka:
         world = World(kafka, postgres, tmp_path)

@@ -9,6 +9,7 @@ INSERT = "{sql: 'INSERT INTO t VALUES (:body.n)'}"
 LONG = pytest.mark.long
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("mode", "steps"),
     [("wal", FAILS), pytest.param("wal", f"{FAILS}, {INSERT}", marks=LONG), pytest.param("poll", FAILS, marks=LONG)],

@@ -5,6 +5,7 @@ import time
 from functools import partial
 
 import moments
+import pytest
 from kinds import Kind
 from moments import Moment, kafka_answered, sql_sent
 from variants import variants
@@ -96,23 +97,27 @@ def test_a_frozen_instance_is_replaced_and_does_no_harm_when_thawed(rig, kind):
     rig.side_by_side(kind, cases | {"when idle": freeze_when_idle})
 
 
+@pytest.mark.long
 @variants("kind", Kind, quick=[Kind.TRANSFORM, Kind.SQL_RELAY])
 def test_an_instance_frozen_in_its_claim(rig, kind):
     rig.side_by_side(kind, {name: partial(freeze_at_start, name, at) for name, at in moments.CLAIMS[kind].items()})
 
 
+@pytest.mark.long
 @variants("step", ["slot made", "snapshot copy sent", "snapshot copied"], quick=["slot made"])
 def test_an_instance_frozen_while_it_makes_the_slot(rig, step):
     """One at a time, since an open transaction holds up the making of every slot on the server."""
     freeze_at_start(step, moments.FIRST_START[step], rig.trial(Kind.RELAY))
 
 
+@pytest.mark.long
 @variants("kind", [Kind.PROCESS, Kind.SQL_RELAY], quick=[Kind.PROCESS])
 def test_a_batch_begun_after_a_takeover_is_fenced(rig, kind):
     """It holds no lock yet, so nobody ends its connection: only the fence is in its way."""
     freeze_at("before BEGIN", Moment(sql_sent("BEGIN")), rig.trial(kind))
 
 
+@pytest.mark.long
 @variants("kind", Kind, quick=[Kind.PROCESS])
 def test_instances_join_and_leave_under_load(rig, kind):
     trial = rig.trial(kind)

@@ -56,6 +56,7 @@ def test_one_of_two_instances_ticks_through_a_takeover(either_desk, stop):
     assert_once_each(either_desk, ["a", "b"])
 
 
+@pytest.mark.long
 def test_an_instance_that_wakes_after_a_takeover_ticks_no_more(postgres_desk):
     file = flows(postgres_desk)
     first, second = start(postgres_desk, file, "a"), start(postgres_desk, file, "b")

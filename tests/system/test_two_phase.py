@@ -108,6 +108,7 @@ def test_sqlite_decides_wherever_it_stands(pair):
     assert pair.rows()[1] == list(range(50)) and pair.prepares() > 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("last", [0, -1], ids=["good", "bad"])
 def test_a_file_too_large_for_memory_commits_whole_or_not_at_all(pair, last):
     lines = [{"n": n, "m": n, "pad": "x" * 500} for n in range(1, 20_000)] + [{"n": 0, "m": last}]

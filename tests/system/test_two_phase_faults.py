@@ -93,6 +93,7 @@ def test_a_standby_that_lists_no_branch_proves_nothing(bank_on_own_servers):
         assert bank.rows(bank.payer) == bank.rows(bank.payee), "the books disagree"
 
 
+@pytest.mark.long
 def test_two_instances_with_two_workers_each_leave_live_branches_and_others_alone(world):
     with Bank(world, workers=2) as bank:
         foreign = ["billing-7", "txflow1-" + "a" * 24 + "-00000000001-" + "b" * 15 + ":1", "txflow1-x'; DROP--:1"]

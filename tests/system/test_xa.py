@@ -75,6 +75,7 @@ BEFORE_THE_DECISION = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("call", ["start", "end", "prepare"])
 def test_each_result_before_the_decision_rolls_back(programs, call):
     for status, results in BEFORE_THE_DECISION.items():
