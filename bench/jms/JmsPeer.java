@@ -32,7 +32,7 @@ void main(String[] arguments) throws Exception {
     } else {
       var consumer = context.createConsumer(queue);
       var ids = new StringBuilder();
-      for (Message message; (message = consumer.receiveNoWait()) != null; ) {
+      for (Message message; (message = consumer.receive(3000)) != null; ) {
         ids.append(parse(message).id()).append('\n');
         if (++count % 5000 == 0) context.commit();
       }
