@@ -112,6 +112,7 @@ static void connection_lost_while_idle(void) {
     OK(write_both(1));
     pause_at("idle");
     OK(write_both(2));
+    OK(txf_app_flush(app, 30000, &last)); /* A stop does not wait for a publisher that is reconnecting. */
 }
 
 static void keep_outcome(txf_status outcome, void *kept) {
